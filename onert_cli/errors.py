@@ -28,6 +28,10 @@ class UsageError(OnertTrainError):
     exit_code = 2
 
 
+class UnknownOptionError(UsageError, TypeError):
+    """A function was given a keyword that it does not have, which Python callers also know as a TypeError."""
+
+
 class RejectedError(OnertTrainError):
     """The model failed a gate, or never beat the one it started from. `result` has the scores."""
 

@@ -29,5 +29,9 @@ class Events:
     def epoch(self, record: Epoch, total: int) -> None:
         """An epoch is done."""
 
+    def wants_stop(self) -> bool:
+        """Whether training should end with the epoch that is just done."""
+        return False
+
     def saving(self, *paths: str | os.PathLike[str]) -> None:
         """The results are about to be written, which is the last thing that can fail."""

@@ -1,9 +1,9 @@
 """The figures that a score can hold. Gates, the terminal and the report all go by this one table."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from onert_cli.results import ClassRow, Epoch, Score, Search
+from onert_cli.results import ClassRow, Epoch, Score, ScoresOnTest, Search
 
 
 class Metric(NamedTuple):
@@ -50,9 +50,19 @@ def format_metric(name: str, value: float | None) -> str:
 
 
 def describe_estimate(search: Search) -> str:
-    name = next(name for name in ("miou", "accuracy", "map", "mae", "loss") if name in search["after"])
-    before, after = (format_metric(name, side[name]) for side in (search["before"], search["after"]))
-    return f"On {search['held_out_samples']:,} samples held out of the trials, {name} went from {before} to {after}."
+    change = _describe_change(search["before"], search["after"])
+    return f"On {search['held_out_samples']:,} samples held out of the trials, {change}."
+
+
+def describe_test(test: ScoresOnTest) -> str:
+    return (
+        f"On the {test['samples']:,} test samples of {test['data']}, {_describe_change(test['before'], test['after'])}."
+    )
+
+
+def _describe_change(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    name = next(name for name in ("miou", "accuracy", "map", "mae", "loss") if name in after)
+    return f"{name} went from {format_metric(name, before[name])} to {format_metric(name, after[name])}"
 
 
 def class_rows(score: Score) -> dict[int, ClassRow]:
@@ -73,4 +83,5 @@ def notable_classes(scores: Sequence[Score]) -> list[int]:
         samples = last[index]["samples"]
         return -abs(after - before) * samples if len(scores) > 1 else after, -samples
 
-    return sorted((index for index, row in last.items() if row["samples"] or "per_label" in scores[0]), key=rank)
+    shown = (index for index, row in last.items() if row["samples"] or "per_label" in scores[0])
+    return sorted((index for index in shown if index in first), key=rank)

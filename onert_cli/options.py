@@ -1,13 +1,14 @@
 """The options of the public functions, under the names of their flags. Light enough for `--help`."""
 
+import difflib
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
-from onert_cli.errors import UsageError
+from onert_cli.errors import UnknownOptionError, UsageError
 
 PathLike = str | os.PathLike[str]
 
@@ -21,7 +22,7 @@ CHOICES = {
     "ranges": ("auto", "keep"),
 }
 
-AUGMENTATIONS = ("shift", "zoom", "crop", "rotate", "flip", "vflip", "colour", "noise")
+AUGMENTATIONS = ("shift", "zoom", "crop", "rotate", "flip", "vflip", "colour", "noise", "gain")
 
 
 def _whole(least: int) -> tuple[str, Callable[[Any], bool]]:
@@ -38,7 +39,8 @@ def _real(words: str, test: Callable[[float], bool]) -> tuple[str, Callable[[Any
 _RANGES = {
     **dict.fromkeys(["epochs", "seed"], _whole(0)),
     **dict.fromkeys(["batch_size", "threads", "micro_batch", "train_last", "patience", "add_classes"], _whole(1)),
-    "max_detections": _whole(1),
+    **dict.fromkeys(["max_detections", "window_step"], _whole(1)),
+    "sample_rate": ("a whole number of hertz from 1000 to 384000", lambda n: _whole(1000)[1](n) and n <= 384_000),
     "ignore_label": _whole(-(2**31)),
     "classes": (f"auto or {_whole(1)[0]}", _whole(1)[1]),
     **dict.fromkeys(["lr", "clip_norm"], _real("above 0, and below 1e30", lambda x: 0 < x < 1e30)),
@@ -52,7 +54,7 @@ def flag(name: str) -> str:
 
 
 def _numbers(name: str, given: Any) -> tuple[float, ...]:
-    """One number, several, their text with commas, or a dict by index as Keras takes class weights."""
+    """One number, several, their text with commas, or a dict by index."""
     if isinstance(given, Mapping):
         given = [given.get(index) for index in range(len(given))]
     parts = given.split(",") if isinstance(given, str) else [given] if isinstance(given, Real) else given
@@ -69,6 +71,23 @@ def _texts(given: str | Sequence[str] | None) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given or ())
 
 
+def _columns(given: str | int | Iterable[str | int] | None) -> tuple[str, ...]:
+    return (str(given),) if isinstance(given, str | Integral) else tuple(map(str, () if given is None else given))  # type: ignore[arg-type]
+
+
+def _class_weights(given: Any) -> str | tuple[float, ...] | dict[str | int, float]:
+    """`balanced`, a weight for each class, or weights for some classes by name or index."""
+    if isinstance(given, str) and given == "balanced":
+        return given
+    is_partial = isinstance(given, Mapping)
+    weights = _numbers("class_weights", list(given.values()) if is_partial else given)
+    if min(weights, default=0) < 0 or not (any(weights) or is_partial):
+        raise UsageError("--class-weights must be 0 or more, and not all 0.")
+    if not is_partial:
+        return weights
+    return {int(key) if isinstance(key, Integral) else str(key): each for key, each in zip(given, weights, strict=True)}
+
+
 def _augmentations(given: Any) -> str:
     """`auto`, `none` or kinds with commas between them, from such a text or a list."""
     parts = given if isinstance(given, list | tuple) else str(given).split(",")
@@ -82,6 +101,7 @@ def _augmentations(given: Any) -> str:
 class RunOptions:
     """Here and below, None leaves the choice to the model's circle+ metadata, and then to the default."""
 
+    member: str | None = None
     signature: str | None = None
     batch_size: int | None = None
     threads: int | None = None
@@ -111,13 +131,31 @@ class DataOptions(RunOptions):
     input_std: Sequence[float] = ()
     data_layout: str | None = None
     anchors: PathLike | None = None
+    class_names: PathLike | Sequence[str] | None = None
+    columns: Sequence[str] = ()
+    drop_column: Sequence[str] = ()
+    window_step: int | None = None
+    text_column: str | int | None = None
+    tokenizer: PathLike | None = None
+    sample_rate: int | None = None
+    frontend: PathLike | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.columns = _columns(self.columns.split(",") if isinstance(self.columns, str) else self.columns)
+        self.drop_column = _columns(self.drop_column)
+        self.frontend = None if self.frontend is None else os.fspath(self.frontend)
+        if self.columns and self.drop_column:
+            raise UsageError("Give --columns or --drop-column, not both.")
         self.input_mean = _numbers("input_mean", self.input_mean)
         self.input_std = _numbers("input_std", self.input_std)
         if 0 in self.input_std:
             raise UsageError("--input-std must not be 0.")
+
+    @property
+    def files(self) -> tuple[object, ...]:
+        """The options that may name a file to read."""
+        return self.class_names, self.anchors, self.tokenizer
 
 
 @dataclass(kw_only=True)
@@ -132,9 +170,8 @@ class SelectionOptions(RunOptions):
 
 
 @dataclass(kw_only=True)
-class EvaluateOptions(DataOptions):
+class ScoringOptions(DataOptions):
     loss: str | None = None
-    class_names: PathLike | Sequence[str] | None = None
     ignore_label: int | None = None
     require: Sequence[str] = ()
     report: PathLike | None = None
@@ -145,7 +182,12 @@ class EvaluateOptions(DataOptions):
 
 
 @dataclass(kw_only=True)
-class FitOptions(EvaluateOptions, SelectionOptions):
+class EvaluateOptions(ScoringOptions):
+    baseline: PathLike | None = None
+
+
+@dataclass(kw_only=True)
+class FitOptions(ScoringOptions, SelectionOptions):
     epochs: int | None = None
     reduction: str | None = None
     optimizer: str | None = None
@@ -163,7 +205,8 @@ class FitOptions(EvaluateOptions, SelectionOptions):
     val_labels: Any = None
     keep: str | None = None
     patience: int | None = None
-    class_weights: str | Sequence[float] | None = None
+    class_weights: str | Sequence[float] | Mapping[str | int, float] | None = None
+    sample_weights: Any = None
     classes: int | str | None = None
     add_classes: int | None = None
     max_detections: int | None = None
@@ -176,20 +219,13 @@ class FitOptions(EvaluateOptions, SelectionOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.class_weights is not None and not (
-            isinstance(self.class_weights, str) and self.class_weights == "balanced"
-        ):
-            self.class_weights = _numbers("class_weights", self.class_weights)
-            if not any(self.class_weights) or min(self.class_weights) < 0:
-                raise UsageError("--class-weights must be 0 or more, and not all 0.")
+        if self.class_weights is not None:
+            self.class_weights = _class_weights(self.class_weights)
         self.seed = self.seed or 0
         self.augment = _augmentations("auto" if self.augment is None else self.augment)
-        needs_validation = "needs --val-split or --val-data."
         for wrong, problem in [
             (self.val_split and self.val_data is not None, "Give --val-split or --val-data, not both."),
             (self.val_labels is not None and self.val_data is None, "--val-labels needs --val-data."),
-            (self.keep == "best" and not self.validates, f"--keep best {needs_validation}"),
-            (self.patience and not self.validates, f"--patience {needs_validation}"),
             (self.classes and self.add_classes, "Give --classes or --add-classes, not both."),
             (
                 self.classes and self.retain is not None,
@@ -200,9 +236,29 @@ class FitOptions(EvaluateOptions, SelectionOptions):
             if wrong:
                 raise UsageError(problem)
 
+    def require_validation(self) -> None:
+        """Asked once the data has had its chance to bring a validation part."""
+        if not self.validates and (self.keep == "best" or self.patience):
+            raise UsageError(
+                f"{'--keep best' if self.keep == 'best' else '--patience'} needs --val-split or --val-data."
+            )
+
     @property
     def validates(self) -> bool:
         return bool(self.val_split) or self.val_data is not None
+
+
+Options = TypeVar("Options", bound=RunOptions)
+
+
+def from_keywords(kind: type[Options], function: str, keywords: Mapping[str, Any], *others: str) -> Options:
+    """`others` are the keywords that the function takes for itself."""
+    known = [each.name for each in fields(kind)]
+    for name in keywords:
+        if name not in (*known, *others):
+            hints = [f" Did you mean '{hint}'?" for hint in difflib.get_close_matches(name, [*known, *others], 1)]
+            raise UnknownOptionError(f"{function}() has no option '{name}'.{''.join(hints)}")
+    return kind(**{name: value for name, value in keywords.items() if name in known})
 
 
 class Arguments(list[tuple[str | None, str]]):

@@ -58,10 +58,15 @@ class Epoch(_Epoch, total=False):
     step_ms: float
 
 
-class GateVerdict(TypedDict):
+class _GateVerdict(TypedDict):
     require: str
     value: float | None
     passed: bool
+
+
+class GateVerdict(_GateVerdict, total=False):
+    # Where the baseline set it.
+    bound: float | None
 
 
 class LayerChange(TypedDict):
@@ -92,13 +97,63 @@ class OutputChange(TypedDict):
     relative_change: float
 
 
-class InputTreatment(TypedDict):
+class LeftOutColumn(TypedDict):
+    # From 1, as in messages.
+    column: int
+    name: str | None
+    reason: str
+
+
+class _InputTreatment(TypedDict):
     input: str
     origin: str
     mean: list[float]
     std: list[float]
     resize: str | None
     text: str
+
+
+class InputTreatment(_InputTreatment, total=False):
+    columns: list[str]
+    left_out_columns: list[LeftOutColumn]
+
+
+class _SampleName(TypedDict):
+    # From 0, in the order of the data.
+    sample: int
+
+
+class SampleName(_SampleName, total=False):
+    file: str
+    # Its row or rows in a table.
+    place: str
+    text: str
+
+
+class ChangedSample(SampleName):
+    # Where the task has words for them.
+    label: str | None
+    before: str | None
+    after: str | None
+    error_before: float
+    error_after: float
+
+
+class Comparison(Score):
+    """The baseline's score, and how the model differs."""
+
+    model: str
+    # How many samples the model answers better than the baseline does, and worse.
+    better: int
+    worse: int
+    changed: list[ChangedSample]
+
+
+class ScoresOnTest(TypedDict):
+    data: str
+    samples: int
+    before: Score
+    after: Score
 
 
 class Search(TypedDict):
@@ -124,6 +179,8 @@ class Scoring(_Scoring, total=False):
 
     class_names: list[str]
     signature: str
+    # Of the clips that `samples` counts.
+    windows: int
 
 
 class Judged(Scoring):
@@ -131,8 +188,8 @@ class Judged(Scoring):
     warnings: list[str]
 
 
-class EvaluateResult(Judged, Score):
-    pass
+class EvaluateResult(Judged, Score, total=False):
+    baseline: Comparison
 
 
 class _FitPlan(Scoring):
@@ -148,6 +205,7 @@ class FitPlan(_FitPlan, total=False):
     """What every MPI rank knows of a fit. The optional keys are added to the first rank's result."""
 
     search: Search
+    test: ScoresOnTest
     best_epoch: int
     answers_kept: float
     unlabelled_outputs: list[OutputChange]
@@ -175,6 +233,8 @@ class _PredictResult(TypedDict):
 class PredictResult(_PredictResult, total=False):
     drawn: str
     files: list[str]
+    # A SampleName each, with what the outputs say.
+    answers: list[dict[str, Any]]
 
 
 class BoxesResult(TypedDict):

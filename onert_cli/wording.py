@@ -3,6 +3,8 @@
 import unicodedata
 from collections.abc import Iterable
 
+from onert_cli.results import SampleName
+
 # Controls, and the separators and surrogates that terminals and encoders trip on.
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 _BIDIRECTIONAL_OVERRIDES = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
@@ -14,6 +16,16 @@ def printable(text: object) -> str:
         ascii(char)[1:-1] if unicodedata.category(char) in _UNPRINTABLE or char in _BIDIRECTIONAL_OVERRIDES else char
         for char in str(text)
     )
+
+
+def as_cell(text: str) -> str:
+    """For a CSV file: behind an apostrophe, if a spreadsheet would take it for a formula."""
+    is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
+    return "'" * is_formula + printable(text)
+
+
+def sample_title(name: SampleName) -> str:
+    return name.get("file") or name.get("place") or f"sample {name['sample']}"
 
 
 def plural(count: int, noun: str) -> str:

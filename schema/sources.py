@@ -100,7 +100,7 @@ SOURCES = {
         "M001",
         "ModelMetadata",
         lambda: _from_fbs("tflite_metadata"),
-        {"type": "FileType", "options_type": "ProcessOptions"},
+        {"type": "FileType", "options_type": "ProcessOptions", "properties_type": "Properties"},
     ),
     "detector_metadata": Source("V001", "DetectorOptions", lambda: _from_fbs("detector_metadata"), {}),
 }

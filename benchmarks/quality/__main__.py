@@ -65,6 +65,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
 def print_progress(result: Result) -> None:
     settings = result.fit.get("settings", {})
     outcome = result.error or f"{result.score:.4g} at rate {settings['lr']:.2g}, {settings['epochs']} epochs"
+    outcome += "" if result.printed is None else f", printed as {result.printed:.4g}"
     run = " ".join([result.job, *result.flags])
     print(f"  {run}, {result.samples} samples, seed {result.seed}: {outcome} ({result.seconds} s)", file=sys.stderr)
 

@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import wave
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,6 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from benchmarks.quality.feeds import read_clip
 from benchmarks.quality.places import Missing
 from benchmarks.quality.samples import Array, Samples
 
@@ -107,10 +107,16 @@ def mediapipe_pictures(model: Path, samples: Samples) -> Array:
         return _best_names(classifier.classify(image(picture)) for picture in samples.x)
 
 
+def _read_clip(path: str) -> tuple[Array, int]:
+    """The values, from -1 to 1, and the rate of a 16-bit mono WAV file."""
+    with wave.open(str(path)) as file:
+        return np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768), file.getframerate()
+
+
 def mediapipe_sounds(model: Path, samples: Samples) -> Array:
     """A clip that is longer than the model's window is judged by its first."""
     tasks = library("mediapipe").tasks
-    clips = (tasks.components.containers.AudioData.create_from_array(*read_clip(path)) for path in samples.x)
+    clips = (tasks.components.containers.AudioData.create_from_array(*_read_clip(path)) for path in samples.x)
     with tasks.audio.AudioClassifier.create_from_model_path(str(model)) as classifier:
         return _best_names(classifier.classify(clip)[0] for clip in clips)
 

@@ -39,8 +39,8 @@ def _columns(name: str) -> dict[str, Array]:
         return {heading: np.array(cells) for heading, *cells in zip(*csv.reader(file), strict=True)}
 
 
-def _intents(part: str) -> Samples:
-    table = _columns(f"tasks/intents/six_{part}.csv")
+def _intents(part: str, which: str = "six") -> Samples:
+    table = _columns(f"tasks/intents/{which}_{part}.csv")
     return Samples(table["text"], table["category"])
 
 
@@ -135,6 +135,7 @@ def _shifted_sine() -> Parts:
 SIGNS = Data(lambda: _both(lambda part: _class_folders(f"tasks/signs/{part}")))
 SPOKEN_DIGITS = Data(lambda: _both(lambda part: _class_folders(f"tasks/digits/{part}")))
 INTENTS = Data(lambda: _both(_intents))
+ALL_INTENTS = Data(lambda: _both(lambda part: _intents(part, "all")))
 INTENT_WORDS = Data(_intent_words)
 WEATHER = Data(lambda: _both(_weather), MAE, overlap=24 + _HOURS_AHEAD)
 WEATHER_QUARTILES = Data(_weather_quartiles, overlap=12 + _HOURS_AHEAD)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.quality.places import BUILD, Missing
-from benchmarks.quality.preparing import Prepared
+from benchmarks.quality.preparing import Prepared, data_arguments
 from benchmarks.runner import find_program
 
 RESULTS = BUILD / "results.jsonl"
@@ -34,6 +34,8 @@ class Result:
     fingerprint: str
     note: str
     finished: str
+    # What `evaluate` says of the same file on the same samples, where the route has it run.
+    printed: float | None = None
 
 
 @dataclass
@@ -48,13 +50,14 @@ class Fitter:
     def fit(self, prepared: Prepared, flags: Sequence[str] = (), seed: int = 0) -> Result:
         with tempfile.TemporaryDirectory() as scratch:
             output, began = Path(scratch, "trained.tflite"), time.perf_counter()
-            document = self._execute([prepared.model, *prepared.arguments, "--seed", seed, *flags, "-o", output])
+            document = self._execute(["fit", prepared.model, *prepared.arguments, "--seed", seed, *flags, "-o", output])
             seconds, score, error = time.perf_counter() - began, None, document.get("error")
             if error is None:
                 try:
                     score = prepared.score(output)
                 except (RuntimeError, ValueError) as refusal:
                     error = f"The client refused the written file: {refusal}"
+            printed = None if error else self._evaluate(prepared, output)
         result = Result(
             job=prepared.job.name,
             fold=prepared.fold,
@@ -68,6 +71,7 @@ class Fitter:
             fingerprint=prepared.fingerprint,
             note=self.note,
             finished=datetime.now().isoformat(timespec="seconds"),
+            printed=printed,
         )
         self.results.parent.mkdir(parents=True, exist_ok=True)
         with self.results.open("a", encoding="utf-8") as file:
@@ -82,9 +86,15 @@ class Fitter:
         same = (result for result in results if (result.flags, result.seed) == (list(flags), seed))
         return next((result for result in same if result.score is not None), None)
 
+    def _evaluate(self, prepared: Prepared, model: Path) -> float | None:
+        if prepared.job.route.reading_flags is None:
+            return None
+        score = self._execute(["evaluate", model, *data_arguments(prepared.job, prepared.scored)])
+        return 100 * score["accuracy"] if "accuracy" in score else score.get("mae")
+
     def _execute(self, arguments: Sequence[object]) -> dict[str, Any]:
         threads = ["--threads", self.threads] if self.threads else []
-        words = [str(word) for word in (*self.command, "fit", "--json", "--quiet", *threads, *arguments)]
+        words = [str(word) for word in (*self.command, *arguments, "--json", "--quiet", *threads)]
         try:
             process = subprocess.run(words, capture_output=True, text=True, check=False)
         except FileNotFoundError as error:

@@ -14,6 +14,8 @@ class Route:
 
     feed: feeds.Feed
     client: clients.Client
+    # What says how to read the feed's files, to `fit` and to `evaluate`. With None, `evaluate` is not run.
+    reading_flags: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class Job:
 ARRAYS = Route(feeds.arrays, clients.litert)
 PIXELS = Route(feeds.class_folders, clients.litert_pictures)
 PHOTOS = Route(feeds.class_folders, clients.mediapipe_pictures)
-SOUNDS = Route(feeds.waveforms, clients.mediapipe_sounds)
-WORDS = Route(feeds.regex_tokens, clients.mediapipe_sentences)
-WORD_PIECES = Route(feeds.bert_tokens, clients.mediapipe_sentences)
+SOUNDS = Route(feeds.class_folders, clients.mediapipe_sounds, "")
+SENTENCES = Route(feeds.sentence_table, clients.mediapipe_sentences, "--label-column label")
+SERIES = Route(feeds.long_table, clients.litert, "--label-column label --window-step 1")
 OBJECTS = Route(boxes.coco_files, boxes.mediapipe_boxes)
 ANCHORED = Route(boxes.coco_files, boxes.litert_corner_offsets)
 YOLOV5, YOLOV8 = (Route(boxes.coco_files, client) for client in (boxes.litert_yolov5, boxes.litert_yolov8))
@@ -68,10 +70,11 @@ JOBS = [
     Job("signs-automl", MODELS + "automl_labeler_uint8", sets.SIGNS, PHOTOS, NARROW, "--classes 10", 93),
     Job("signs-vww", PUBLIC + "tiny_vww_int8", sets.SIGNS, PIXELS, MEDIUM, "--classes 10", 85),
     Job("digits-yamnet", PUBLIC + "sup_yamnet_meta", sets.SPOKEN_DIGITS, SOUNDS, LONG_EPOCHS, "--classes 10", 93),
-    Job("intents-regex", PUBLIC + "sup_text_regex_meta", sets.INTENTS, WORDS, WIDE, "--classes 6", 93),
-    Job("intents-minilm", MODELS + "minilm_dynrange_meta", sets.INTENTS, WORD_PIECES, HEAD, "--classes 6", 97.5),
-    Job("weather-int8", MODELS + "forecaster_int8", sets.WEATHER, ARRAYS, WIDE, target=2.5),
-    Job("weather-f32", MODELS + "forecaster_f32", sets.WEATHER, ARRAYS, WIDE),
+    Job("intents-regex", PUBLIC + "sup_text_regex_meta", sets.INTENTS, SENTENCES, WIDE, "--classes 6", 93),
+    Job("intents-minilm", MODELS + "minilm_dynrange_meta", sets.INTENTS, SENTENCES, HEAD, "--classes 6", 97.5),
+    Job("intents-77-minilm", MODELS + "minilm_dynrange_meta", sets.ALL_INTENTS, SENTENCES, HEAD, "--classes 77"),
+    Job("weather-int8", MODELS + "forecaster_int8", sets.WEATHER, SERIES, WIDE, target=2.5),
+    Job("weather-f32", MODELS + "forecaster_f32", sets.WEATHER, SERIES, WIDE),
     Job("cells-ssd", SSD, boxes.CELLS, OBJECTS, DETECTOR, SSD_FLAGS, 85),
     Job("cells-ssd-map", SSD, boxes.CELLS_AT_ALL_OVERLAPS, OBJECTS, DETECTOR, SSD_FLAGS, 52),
     Job("cells-fpnlite", MODELS + "st_ssd_fpnlite_int8", boxes.CELLS, ANCHORED, DETECTOR, "--classes 3", 80),

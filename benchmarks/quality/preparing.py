@@ -35,21 +35,28 @@ def _digest(samples: Samples, *context: str) -> str:
     return hashlib.sha256(samples.x.tobytes() + samples.y.tobytes() + repr(context).encode()).hexdigest()[:12]
 
 
-def prepare(job: Job, fold: int | None = None, size: int | None = None, draw: int = 0) -> Prepared:
-    """A `fold` is scored in place of the test part. `size` keeps that many training samples, seeded by `draw`."""
-    model, (training, scored), feed = locate(f"{job.model}.tflite"), job.data.parts(fold), job.route.feed
-    if size is not None:
-        training = training.shuffled(draw)[:size]
-    inputs = _digest(training, job.model, feed.__name__)
-    folder = BUILD / "data" / f"{job.name}-{_digest(training, inputs, inspect.getsource(feeds))}"
+def data_arguments(job: Job, samples: Samples) -> list[str]:
+    """The flags that give the tool these samples, as files."""
+    model, feed = locate(f"{job.model}.tflite"), job.route.feed
+    inputs = _digest(samples, job.model, feed.__name__)
+    folder = BUILD / "data" / f"{job.name}-{_digest(samples, inputs, inspect.getsource(feeds))}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             filled = Path(scratch, "filled")
             filled.mkdir()
-            feed(model, training, filled)
+            feed(model, samples, filled)
             # Another run may have got there in the meantime.
             if not folder.exists():
                 filled.rename(folder)
+    return feeds.arguments(folder) + (job.route.reading_flags or "").split()
+
+
+def prepare(job: Job, fold: int | None = None, size: int | None = None, draw: int = 0) -> Prepared:
+    """A `fold` is scored in place of the test part. `size` keeps that many training samples, seeded by `draw`."""
+    model, (training, scored) = locate(f"{job.model}.tflite"), job.data.parts(fold)
+    if size is not None:
+        training = training.shuffled(draw)[:size]
+    inputs = _digest(training, job.model, job.route.feed.__name__)
     fingerprint = _digest(scored, inputs, job.flags, job.route.client.__name__, job.data.metric.name)
-    return Prepared(job, fold, model, feeds.arguments(folder) + job.flags.split(), training, scored, fingerprint)
+    return Prepared(job, fold, model, data_arguments(job, training) + job.flags.split(), training, scored, fingerprint)

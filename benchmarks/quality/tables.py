@@ -8,7 +8,20 @@ from benchmarks.quality.fitting import Fitter, Result
 from benchmarks.quality.jobs import Job
 from benchmarks.quality.preparing import Prepared, prepare
 
-JOB_HEADINGS = ("Job", "Score", "Start", "Mean", "Spread", "Seconds", "Target", "Grid", "Gap", "Chosen", "Grid's")
+JOB_HEADINGS = (
+    "Job",
+    "Score",
+    "Start",
+    "Mean",
+    "Spread",
+    "Printed",
+    "Seconds",
+    "Target",
+    "Grid",
+    "Gap",
+    "Chosen",
+    "Grid's",
+)
 
 
 def _scores(results: Sequence[Result]) -> list[float]:
@@ -37,6 +50,7 @@ class Board:
         scores, start, best = _scores(runs), self._start(prepared), self._best_of_grid(prepared)
         # A mean of the runs that survived would flatter the tool.
         complete = len(scores) == len(runs)
+        gaps = [run.printed - run.score for run in runs if run.printed is not None and run.score is not None]
         target = "-" if job.target is None or self.fold is not None else f"{job.target:g}"
         if target != "-" and not (complete and metric.gain(round(mean(scores), 9), job.target) >= 0):
             target += " missed"
@@ -46,6 +60,7 @@ class Board:
             "-" if start is None else metric.text(start),
             metric.text(mean(scores)) if complete else f"{len(runs) - len(scores)} failed",
             metric.text(max(scores) - min(scores)) if complete and len(scores) > 1 else "-",
+            metric.text(max(gaps, key=abs), "+") if gaps else "-",
             f"{max(run.seconds for run in runs):.1f}",
             target,
             metric.text(mean(_scores(best))) if best else "-",

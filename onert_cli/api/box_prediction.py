@@ -25,7 +25,7 @@ from onert_cli.results import BoxesResult
 def run_box_prediction(
     model: PathLike, data: Any, options: DataOptions, events: Events, output: PathLike | None, draw: PathLike | None
 ) -> BoxesResult:
-    file = enter_without_data(read_model(model), options.signature)
+    file = enter_without_data(read_model(model, options.member), options.signature)
     if output is not None:
         refuse_overwriting({"--output": output}, model, paths_in(data, options.anchors))
         check_destination(output)

@@ -19,13 +19,15 @@ def describe_scoring(model: PathLike, problem: Problem, dataset: Dataset, machin
     settings = {"loss": loss, "threads": machine.team.most_used, "kernels": machine.kernels.name}
     described: Scoring = {
         "model": str(model),
-        "samples": len(dataset),
+        "samples": len(dataset.answered()),
         "task": " + ".join(dict.fromkeys(task.name for task in problem.tasks)),
         "preprocessing": describe_inputs(problem, dataset),
         "settings": settings,
     }
     if names := next((task.class_names for task in problem.tasks if task.has_names), ()):
         described["class_names"] = list(names)
+    if dataset.has_clips:
+        described["windows"] = len(dataset)
     if problem.signature is not None:
         described["signature"] = problem.signature
     return described

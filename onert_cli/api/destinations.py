@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from onert_cli.compiler.sizing import check_writing_fits
@@ -10,10 +11,11 @@ from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.files import atomic_file, check_destination, refuse_overwriting
 from onert_cli.formats import ModelFile, check_output, check_writable, output_format, save_model
+from onert_cli.formats.c_array import headers_stating, is_c_source
 from onert_cli.formats.label_files import LabelFile
 from onert_cli.onert.settings import circle_plus_metadata, circle_plus_warnings
 from onert_cli.options import FitOptions, PathLike
-from onert_cli.rewrite.class_names import renamed_attachments
+from onert_cli.rewrite.class_names import bundled_label_files, renamed_attachments
 from onert_cli.training.job import Job
 from onert_cli.training.run import Settled, Trained
 from onert_cli.training.settings import Settings
@@ -22,7 +24,7 @@ from onert_cli.training.settings import Settings
 def check_destinations(file: ModelFile, model: PathLike, output: PathLike, options: FitOptions, *data: Any) -> None:
     extras = {"--report": options.report, "--checkpoint": options.checkpoint}
     refuse_overwriting(extras, model)
-    read = paths_in(*data, options.val_data, options.val_labels, options.retain, options.class_names, options.anchors)
+    read = paths_in(*data, options.val_data, options.val_labels, options.retain, *options.files)
     refuse_overwriting({"--output": output, **extras}, None, read)
     check_output(file, output)
     for path in filter(None, extras.values()):
@@ -45,8 +47,17 @@ def check_result_can_be_stored(job: Job, settings: Settings, options: FitOptions
             events.warn(warning)
 
 
+def explain_new_length(original: ModelFile, written: ModelFile, output: PathLike) -> list[str]:
+    """A C array's length may be written down in a header too, which is not ours to change."""
+    old, new = len(original.content), len(written.content)
+    if original.c_array is None or old == new or not is_c_source(Path(output)):
+        return []
+    stale = [str(header) for header in headers_stating(Path(original.name), old)]
+    return [f"The array now has {new} bytes, but {header} says {old}. Change it there." for header in stale]
+
+
 def save_result(
-    original: ModelFile, written: ModelFile, output: PathLike, label_files: Sequence[LabelFile], events: Events
+    job: Job, written: ModelFile, output: PathLike, label_files: Sequence[LabelFile], events: Events
 ) -> None:
     """The label files take their names only once the model is in place."""
     events.saving(output)
@@ -55,4 +66,4 @@ def save_result(
             stream = pending.enter_context(atomic_file(label_file.path))
             stream.write(label_file.encode())
             stream.flush()
-        save_model(original, written, output)
+        save_model(job.original, written, output, bundled_label_files(job.original, job.problem.tasks, output))

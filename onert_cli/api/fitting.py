@@ -5,13 +5,15 @@ from typing import Any
 
 from onert_cli.api.boxes import prepare_for_boxes, worst_pictures
 from onert_cli.api.common import describe_scoring
-from onert_cli.api.destinations import check_destinations, check_result_can_be_stored, save_result
+from onert_cli.api.destinations import check_destinations, check_result_can_be_stored, explain_new_length, save_result
 from onert_cli.api.signatures import enter_for_labels
+from onert_cli.api.splits import divide_for_training
 from onert_cli.data.dataset import Dataset
 from onert_cli.errors import RejectedError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, default_output, read_model, write_model
 from onert_cli.network import advice
+from onert_cli.network.answers import AnswerRecord
 from onert_cli.network.gates import Gate, apply_gates, explain_failures
 from onert_cli.network.machine import Machine, open_machine
 from onert_cli.network.network import Network
@@ -20,8 +22,8 @@ from onert_cli.network.side_effects import measure_side_effects
 from onert_cli.onert.checkpoint import refuse_onert_checkpoint
 from onert_cli.onert.settings import circle_plus_metadata, stored_selection, with_stored_settings
 from onert_cli.options import FitOptions, PathLike
-from onert_cli.report import write_fit_report
-from onert_cli.results import FitPlan, FitResult
+from onert_cli.report import mistake_sections, write_fit_report
+from onert_cli.results import FitPlan, FitResult, Score, ScoresOnTest
 from onert_cli.rewrite.changes import layer_changes
 from onert_cli.rewrite.class_names import label_files_beside, renamed_attachments
 from onert_cli.training.checkpoint import SavedRun, read_saved_run
@@ -40,21 +42,24 @@ def run_fit(
 ) -> FitPlan:
     """Returns a FitResult, except on MPI ranks other than the first."""
     cluster, gates = join_cluster(), [Gate.parse(text) for text in options.require]
-    file, saved = read_model(model), cluster.ask_first(lambda: _find_saved_run(options))
+    file, saved = read_model(model, options.member), cluster.ask_first(lambda: _find_saved_run(options))
     options = as_begun(options, file, saved)
+    division = divide_for_training(file, data, labels, options, events)
+    (data, labels), options = division.training, division.options
     file = enter_for_labels(file, data, labels, options, events, asked_head(options))
     output = default_output(model) if output is None else output
     file, options = prepare_for_boxes(file, data, labels, with_stored_settings(options, file))
+    options.require_validation()
     settings, selection = resolve_settings(options, saved.rules if saved else RULES), stored_selection(options, file)
     if saved and saved.rules != RULES:
         selection = replace(selection, begun=saved.tensors)
     if cluster.rank == 0:
-        check_destinations(file, model, output, options, data, labels)
+        check_destinations(file, model, output, options, data, labels, *(division.test or ()))
     with open_machine(options, events, cluster.neighbours) as machine:
-        job = prepare_job(file, data, labels, options, settings, selection, machine, events)
+        job = prepare_job(file, data, labels, options, settings, selection, machine, events, division.test)
         settings = replace(settings, augment=job.augment)
         check_result_can_be_stored(job, settings, options, events)
-        scored = job.data.validation or job.data.training.at_most(_MOST_SCORED_TRAINING_SAMPLES, settings.seed)
+        scored = job.data.validation or _some_of_training(job, settings.seed)
         plan = _describe_job(model, output, job, scored, machine)
         if cluster.rank == 0:
             beside = label_files_beside(file, job.file, job.problem.tasks, output, bool(job.new_head))
@@ -75,35 +80,45 @@ def run_fit(
             return plan
         written = _encode(job, trained, options)
         network = Network.build(written, job.problem)
-        after = score_network(network, machine, scored, events, "Scoring the trained model")
+        record = AnswerRecord(job.problem.tasks, job.test or scored) if options.report else None
+        after = score_network(
+            network, machine, scored, events, "Scoring the trained model", None if job.test else record
+        )
+        test = job.test and _score_test_part(job, job.test, network, machine, events, record)
         result = FitResult(
             **plan,
             before=starts[0],
             after=after,
             changes=layer_changes(job.network.graph, job.layers, trained.changed),
-            gates=apply_gates(gates, after, job.problem.tasks, job.data.training),
+            gates=apply_gates(gates, test["after"] if test else after, job.problem.tasks, job.data.training),
             warnings=events.warnings,
         )
         _check_what_had_no_labels(result, job, written, network, machine, events)
         compared = {"before": job.baseline, "after": network}
         pictures = worst_pictures(compared, machine, scored, events) if options.report else []
+        epoch_0 = _score_epoch_0(job, starts[-1], settings.seed, machine, events) if options.report else {}
+    if test:
+        result["test"] = test
+    for warning in explain_new_length(file, written, output):
+        events.warn(warning)
     if options.validates:
         result["best_epoch"] = trained.best_epoch
     if job.new_ranges:
         result["new_ranges"] = list(job.new_ranges)
     if options.profile:
         result["profile"] = list(trained.profile)
-    if rejection := judge(job, trained, starts, after, len(scored), options, events) or explain_failures(
+    if rejection := judge(job, trained, starts, after, len(scored.answered()), options, events) or explain_failures(
         result["gates"]
     ):
         result["output"], result["error"] = None, f"{rejection} No model was written."
     elif beside:
         result["label_files"] = [str(each.path) for each in beside]
     if options.report is not None:
-        write_fit_report(options.report, result, pictures)
+        which = "test " if test else f"{result['scored_on']} "
+        write_fit_report(options.report, result, epoch_0, pictures or mistake_sections(record, which))
     if rejection:
         raise RejectedError(result["error"], result)
-    save_result(file, written, output, beside, events)
+    save_result(job, written, output, beside, events)
     return result
 
 
@@ -114,6 +129,29 @@ def _find_saved_run(options: FitOptions) -> SavedRun | None:
     return read_saved_run(options.checkpoint)
 
 
+def _some_of_training(job: Job, seed: int) -> Dataset:
+    return job.data.training.weighted().at_most_answers(_MOST_SCORED_TRAINING_SAMPLES, seed)
+
+
+def _score_test_part(
+    job: Job, test: Dataset, network: Network, machine: Machine, events: Events, record: AnswerRecord | None
+) -> ScoresOnTest:
+    return ScoresOnTest(
+        data=test.feeds[0].source.name,
+        samples=len(test.answered()),
+        before=score_network(job.baseline, machine, test, events, "Testing the input model"),
+        after=score_network(network, machine, test, events, "Testing the trained model", record),
+    )
+
+
+def _score_epoch_0(job: Job, start: Score, seed: int, machine: Machine, events: Events) -> dict[str, Score]:
+    """Where the report's curves begin, by their names."""
+    if job.data.validation is None:
+        return {"training": start}
+    training = score_network(job.network, machine, _some_of_training(job, seed), events, "Scoring the start")
+    return {"training": training, "validation": start}
+
+
 def _describe_job(model: PathLike, output: PathLike, job: Job, scored: Dataset, machine: Machine) -> FitPlan:
     # After **, mypy asks for every optional key.
     return FitPlan(
@@ -121,7 +159,7 @@ def _describe_job(model: PathLike, output: PathLike, job: Job, scored: Dataset, 
         output=str(output),
         trainable_parameters=job.count_parameters(job.weights),
         scored_on="validation" if scored is job.data.validation else "training",
-        scored_samples=len(scored),
+        scored_samples=len(scored.answered()),
         history=[],
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onert_cli.api.signatures import describe_signatures, enter_without_data
+from onert_cli.api.suggestion import suggest_fit
 from onert_cli.compiler.endings import find_ending
 from onert_cli.compiler.lowering import lower
 from onert_cli.compiler.memory import Arena, plan_arena
@@ -23,6 +24,7 @@ from onert_cli.errors import ModelError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description, read_model
 from onert_cli.formats.detector_labels import read_detector_labels
+from onert_cli.formats.input_metadata import describe_inputs
 from onert_cli.ir import Model, Operand, Shape, TrainableGraph
 from onert_cli.ir.codecs import describe_scheme
 from onert_cli.ir.decisions import scores_behind
@@ -43,7 +45,7 @@ _ASSUMED_LENGTHS = (96, 32, 8, 1)
 
 
 def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, events: Events) -> dict[str, Any]:
-    file = enter_without_data(read_model(model), options.signature)
+    file = enter_without_data(read_model(model, options.member), options.signature)
     description, stored, main = read_description(file), read_circle_plus(file), file.model.main
     inputs = [_describe_port(port, main.operands[port.tensor]) for port in input_ports(file.model)]
     outputs = [_describe_port(port, main.operands[port.tensor]) for port in output_ports(file.model)]
@@ -64,6 +66,14 @@ def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, eve
         "trainable_parameters": 0,
         "blockers": find_blockers(file.model, main.outputs),
     }
+    described = describe_inputs(file)
+    for position, audio in described.audio.items():
+        if position < len(inputs):
+            inputs[position] |= audio._asdict()
+    if described.tokenizer is not None:
+        result["tokenizer"] = described.tokenizer.member
+    if member := (file.package and file.package.model) or (file.c_array and file.c_array.name):
+        result["member"] = member
     if stored is not None:
         result["circle_plus"] = vars(stored) | {"trainable_ops": list(stored.trainable_ops)}
     ends = list(dict.fromkeys(scores_behind(file.model.main, index) for index in reachable_ends(file.model)))
@@ -76,6 +86,8 @@ def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, eve
             result |= {"task": Detection.name, "detector": _describe_detector(file, family)}
     except ModelError as error:
         result["blockers"].append(str(error))
+    if result["trainable_parameters"] and (not result["blockers"] or "detector" in result):
+        result["fit_command"] = suggest_fit(model, file, result["task"], options)
     for problem in description.problems:
         events.warn(problem)
     return result | {"warnings": events.warnings}

@@ -27,7 +27,7 @@ from onert_cli.tasks.segmentation import Segmentation
 
 
 def run_mask_drawing(model: PathLike, data: Any, options: DataOptions, events: Events, draw: PathLike) -> PredictResult:
-    file = enter_without_data(read_model(model), options.signature)
+    file = enter_without_data(read_model(model, options.member), options.signature)
     ports = [as_labelled(file.model, port) for port in output_ports(file.model)[:1]]
     problem, dataset = Loader(file, options, events).unlabelled(named(data), ports)
     network, source = Network.build(file, problem), original(dataset.feeds[0].source)

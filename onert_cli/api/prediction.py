@@ -11,17 +11,20 @@ from numpy.lib import format as npy
 
 from onert_cli.api.common import describe_inputs
 from onert_cli.api.signatures import enter_signature, enter_without_data
-from onert_cli.data.naming import Port, find_output, named, output_ports, paths_in
+from onert_cli.data.dataset import Dataset
+from onert_cli.data.naming import Port, as_labelled, find_output, named, output_ports, paths_in
 from onert_cli.data.shapes import sample_shape
+from onert_cli.data.source import Source, original
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.files import atomic_file, check_destination, refuse_overwriting
-from onert_cli.formats import read_model
+from onert_cli.formats import ModelFile, read_model
 from onert_cli.ir import Array, Model
 from onert_cli.network.evidence import weigh_pixel_scale
 from onert_cli.network.loading import Loader
 from onert_cli.network.machine import open_machine
 from onert_cli.network.network import Network
+from onert_cli.network.problem import Problem
 from onert_cli.options import DataOptions, PathLike
 from onert_cli.results import InputTreatment, PredictResult
 from onert_cli.tasks.detection.finding import find_family
@@ -30,16 +33,16 @@ from onert_cli.tasks.detection.finding import find_family
 @dataclass(frozen=True)
 class Predictions:
     outputs: dict[str, Array]
-    # For pictures, which one each row is for.
+    # Which one each row is for, if samples are files.
     files: Sequence[str]
     preprocessing: list[InputTreatment]
 
-    def describe(self, model: str, output: str, warnings: list[str]) -> PredictResult:
+    def describe(self, model: PathLike, output: PathLike | None, warnings: list[str]) -> PredictResult:
         shapes = {name: list(array.shape) for name, array in self.outputs.items()}
         samples = next(iter(shapes.values()))[0]
         result = PredictResult(
-            model=model,
-            output=output,
+            model=str(model),
+            output=None if output is None else str(output),
             samples=samples,
             shapes=shapes,
             preprocessing=self.preprocessing,
@@ -60,12 +63,84 @@ def wants_boxes(
         return True
     if draw is None and (tensors or (output is not None and Path(output).suffix.lower() not in (".json", ".csv"))):
         return False
-    return find_family(enter_without_data(read_model(model), options.signature)) is not None
+    return find_family(enter_without_data(read_model(model, options.member), options.signature)) is not None
 
 
 def refuse_tensors_with_boxes(tensors: Sequence[str]) -> None:
     if tensors:
         raise UsageError("--tensor gives arrays, so it does not go with boxes, --draw or --anchors.")
+
+
+@dataclass(frozen=True)
+class PreparedPrediction:
+    file: ModelFile
+    problem: Problem
+    dataset: Dataset
+    network: Network
+
+    @property
+    def source(self) -> Source:
+        return original(self.dataset.feeds[0].source)
+
+    @property
+    def answered(self) -> Array:
+        """For each row of the outputs, its sample in the source."""
+        return self.dataset.answered().members
+
+    def run(self, options: DataOptions, events: Events) -> Predictions:
+        problem, dataset, network, source = self.problem, self.dataset, self.network, self.source
+        names = [port.name for port in problem.outputs]
+        arrays = [
+            np.empty(
+                (len(self.answered), *sample_shape(operand.shape, problem.per_run, name)),
+                operand.runtime_dtype(np.dtype(np.float32)),
+            )
+            for name, operand in zip(names, (network.graph.operands[at] for at in network.graph.outputs), strict=True)
+        ]
+        if dataset.has_clips and len(dataset) > len(self.answered) and any(each.dtype.kind != "f" for each in arrays):
+            raise UsageError("A long clip's answer is a mean over its windows, so name its scores with --tensor.")
+        with open_machine(options, events) as machine:
+            for doubt in weigh_pixel_scale(problem, network, machine, dataset) if source.is_image else ():
+                events.warn(doubt.text)
+            done = 0
+            for values in dataset.by_answer(network.compute(machine, dataset, network.graph.outputs)):
+                count = len(values[0])
+                for array, rows in zip(arrays, values, strict=True):
+                    array[done : done + count] = rows.reshape(count, *array.shape[1:])
+                done += count
+                events.progress("Predicting", done, len(arrays[0]))
+        names = [name if names.count(name) == 1 else f"{name}#{place}" for place, name in enumerate(names)]
+        outputs = dict(zip(names, arrays, strict=True))
+        for name, array in outputs.items():
+            if not np.isfinite(array).all():
+                events.warn(f"'{name}' has values that are NaN or infinite.")
+        files = [*map(source.locate, self.answered.tolist())] if source.is_by_file else []
+        return Predictions(outputs, files, describe_inputs(problem, dataset))
+
+
+def prepare_prediction(
+    model: PathLike,
+    data: Any,
+    tensors: Sequence[str],
+    options: DataOptions,
+    events: Events,
+    output: PathLike | None,
+    as_scores: bool = False,
+) -> PreparedPrediction:
+    """With `as_scores`, an output that gives only the winning class is replaced by the scores behind it."""
+
+    def load(loader: Loader) -> tuple[Problem, Dataset]:
+        ports = _ports(loader.model, tensors)
+        if as_scores:
+            ports = list({port.tensor: port for port in (as_labelled(loader.model, each) for each in ports)}.values())
+        return loader.unlabelled(named(data), ports)
+
+    file = enter_signature(read_model(model, options.member), options, events, load)
+    if output is not None:
+        refuse_overwriting({"--output": output}, model, paths_in(data, *options.files))
+        check_destination(output)
+    problem, dataset = load(Loader(file, options, events))
+    return PreparedPrediction(file, problem, dataset, Network.build(file, problem))
 
 
 def run_predict(
@@ -76,51 +151,16 @@ def run_predict(
     events: Events,
     output: PathLike | None = None,
 ) -> Predictions:
-    file = enter_signature(
-        read_model(model), options, events, lambda loader: loader.unlabelled(named(data), _ports(loader.model, tensors))
-    )
-    ports = _ports(file.model, tensors)
-    if output is not None:
-        refuse_overwriting({"--output": output}, model, paths_in(data))
-        check_destination(output)
-        if Path(output).suffix.lower() not in (".npy", ".npz", ""):
-            raise UsageError(f"--output {output}: predictions are written as a .npy or .npz file.")
-    problem, dataset = Loader(file, options, events).unlabelled(named(data), ports)
-    if output is not None and len(ports) > 1 and not _is_npz(output):
-        raise UsageError(f"There are {len(ports)} outputs, so name a .npz file, or choose one with --tensor NAME.")
-    network = Network.build(file, problem)
-    arrays = [
-        np.empty(
-            (len(dataset), *sample_shape(operand.shape, problem.per_run, port.name)),
-            operand.runtime_dtype(np.dtype(np.float32)),
-        )
-        for port, operand in zip(ports, (network.graph.operands[index] for index in network.graph.outputs), strict=True)
-    ]
-    with open_machine(options, events) as machine:
-        for doubt in weigh_pixel_scale(problem, network, machine, dataset) if dataset.feeds[0].source.is_image else ():
-            events.warn(doubt.text)
-        done = 0
-        for values in network.compute(machine, dataset, network.graph.outputs):
-            count = len(values[0])
-            for array, rows in zip(arrays, values, strict=True):
-                array[done : done + count] = rows.reshape(count, *array.shape[1:])
-            done += count
-            events.progress("Predicting", done, len(dataset))
-    names = [port.name for port in ports]
-    names = [name if names.count(name) == 1 else f"{name}#{place}" for place, name in enumerate(names)]
-    outputs = dict(zip(names, arrays, strict=True))
-    for name, array in outputs.items():
-        if not np.isfinite(array).all():
-            events.warn(f"'{name}' has values that are NaN or infinite.")
+    if output is not None and Path(output).suffix.lower() not in (".npy", ".npz", ""):
+        raise UsageError(f"--output {output}: predictions are written as a .csv, .json, .npy or .npz file.")
+    prepared = prepare_prediction(model, data, tensors, options, events, output)
+    if output is not None and (count := len(prepared.problem.outputs)) > 1 and not _is_npz(output):
+        raise UsageError(f"There are {count} outputs, so name a .npz file, or choose one with --tensor NAME.")
+    predictions = prepared.run(options, events)
     if output is not None:
         events.saving(output)
-        _save(output, outputs)
-    source = dataset.feeds[0].source
-    return Predictions(
-        outputs,
-        [source.locate(index) for index in range(len(source))] if source.is_image else [],
-        describe_inputs(problem, dataset),
-    )
+        _save(output, predictions.outputs)
+    return predictions
 
 
 def _ports(model: Model, tensors: Sequence[str]) -> list[Port]:

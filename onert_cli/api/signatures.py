@@ -10,7 +10,7 @@ from onert_cli.formats import ModelFile
 from onert_cli.ir import Model, Signature
 from onert_cli.network.loader_choice import choose_loader
 from onert_cli.network.loading import Loader
-from onert_cli.options import DataOptions, EvaluateOptions
+from onert_cli.options import DataOptions, ScoringOptions
 from onert_cli.rewrite.signatures import computes_alike
 from onert_cli.tasks.outputs import NewHead
 
@@ -40,7 +40,7 @@ def enter_signature(
 
 
 def enter_for_labels(
-    file: ModelFile, data: Any, labels: Any, options: EvaluateOptions, events: Events, head: NewHead | None = None
+    file: ModelFile, data: Any, labels: Any, options: ScoringOptions, events: Events, head: NewHead | None = None
 ) -> ModelFile:
     def load(loader: Loader) -> object:
         chosen = choose_loader(loader.file, named(data), named(labels), options, loader.events)

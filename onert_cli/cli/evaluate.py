@@ -8,11 +8,14 @@ from onert_cli.cli import flags
 from onert_cli.options import EvaluateOptions
 
 
-@click.command("evaluate")
+@click.command("evaluate", cls=flags.GroupedCommand)
 @flags.model
 @flags.data
 @flags.labels
 @flags.proof
+@click.option(
+    "--baseline", type=flags.PATH, metavar="MODEL", help="Score this one too, and list the samples that changed."
+)
 @flags.running
 def command(model: str, data: Any, labels: Any, as_json: bool, quiet: bool, **given: Any) -> None:
     """Print the loss and metrics of MODEL.

@@ -17,7 +17,7 @@ def _count_or_auto(text: str) -> int | str:
         return text
 
 
-@click.command("fit")
+@click.command("fit", cls=flags.GroupedCommand)
 @flags.model
 @flags.data
 @flags.labels
@@ -25,7 +25,7 @@ def _count_or_auto(text: str) -> int | str:
     "-o",
     "--output",
     type=flags.PATH,
-    help="A .circle or .tflite suffix converts.  [default: NAME.trained.EXT]",
+    help="A .circle, .tflite, .h or .cc suffix converts.  [default: NAME.trained.EXT]",
 )
 @flags.number("epochs", int, "N", "0 writes the model unchanged.  [default: searched for relative-adam, else 5]")
 @flags.choice("reduction", "Over the batch.  [default: mean]")
@@ -41,7 +41,7 @@ def _count_or_auto(text: str) -> int | str:
 @click.option(
     "--augment",
     metavar="auto|none|KIND,..",
-    help=f"Vary the samples in each epoch: {', '.join(AUGMENTATIONS)}.  [default: auto, for picture files]",
+    help=f"Vary the samples in each epoch: {', '.join(AUGMENTATIONS)}.  [default: auto, for picture and sound files]",
 )
 @flags.selection
 @flags.number("val_split", float, "SHARE", "Hold out this share of each class for validation.")

@@ -11,6 +11,32 @@ from onert_cli.options import CHOICES, Arguments, flag
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)
+_TOPICS = {
+    "Files": "--data --labels --output --draw --tensor --member --signature",
+    "Classes": "--classes --add-classes --class-names --class-weights --retain",
+    "Tables": "--label-column --columns --drop-column --window-step",
+    "Sounds and sentences": "--sample-rate --frontend --text-column --tokenizer",
+    "Scale and layout": "--input-mean --input-std --data-layout",
+    "Boxes and masks": "--anchors --max-detections --ignore-label",
+    "Layers": "--train-last --train --freeze --ranges --plan",
+    "Training": "--epochs --lr --augment --optimizer --schedule --momentum --weight-decay --clip-norm --reduction "
+    "--label-smoothing --seed --no-shuffle --checkpoint --resume",
+    "Scoring": "--val-split --val-data --val-labels --keep --patience --loss --baseline --require --report",
+}
+
+
+class GroupedCommand(click.Command):
+    """Its --help lists the flags by topic."""
+
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        options = {each.opts[-1]: each for each in self.get_params(context) if isinstance(each, click.Option)}
+        sections = {
+            title: [options.pop(name) for name in names.split() if name in options] for title, names in _TOPICS.items()
+        }
+        for title, own in {**sections, "Other options": list(options.values())}.items():
+            if own:
+                with formatter.section(title):
+                    formatter.write_dl([record for each in own if (record := each.get_help_record(context))])
 
 
 def group(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -54,17 +80,25 @@ def _split_names(context: click.Context, parameter: click.Parameter, given: Sequ
 
 model = group(
     click.argument("model", type=PATH),
+    click.option("--member", metavar="NAME", help="The model to use, in a bundle or C source that holds several."),
     click.option(
         "--signature", metavar="NAME", help="The model's signature.  [default: serving_default, or the one that fits]"
     ),
 )
 data = group(
-    files("data", "Samples: .npy, .npz, .bin, a table or a folder of pictures. Once per input.", required=True),
+    files("data", "A folder of pictures, sounds or texts; a table; .npy, .npz or .bin. Once per input.", required=True),
     click.option(
         "--label-column",
         metavar="NAME_OR_INDEX",
-        help="The column of the --data table that holds the labels.",
+        help="The column of the table that holds the labels.",
     ),
+    click.option("--columns", metavar="A,B,..", help="The columns that go to the model, in this order."),
+    click.option("--drop-column", metavar="NAME", multiple=True, help="A column that does not."),
+    number("window_step", int, "N", "Cut a long table into windows as long as the input, N rows apart."),
+    click.option("--text-column", metavar="NAME", help="The sentences.  [default: the one column of free text]"),
+    click.option("--tokenizer", type=PATH, metavar="FILE", help="[default: the one in the model's metadata]"),
+    number("sample_rate", int, "HZ", "The rate that the model takes sound at.  [default: its metadata]"),
+    click.option("--frontend", metavar="NAME", help="Turns sound into features: micro, micro-10ms or openwakeword."),
     click.option(
         "--input-mean",
         metavar="M",
@@ -73,14 +107,14 @@ data = group(
     click.option("--input-std", metavar="S", help="See --input-mean."),
     choice("data_layout", "The data's layout, when it is not the model's."),
     click.option("--anchors", type=PATH, metavar="FILE", help="For a detector that does not carry its anchors."),
-)
-labels = group(
-    files("labels", "Class indices or names, targets, boxes or masks. Once per output; NAME may be an inner tensor."),
     click.option(
         "--class-names",
         metavar="FILE|A,B,..",
         help="The model's classes in order.  [default: its metadata, else a labels.txt beside it]",
     ),
+)
+labels = group(
+    files("labels", "Class indices or names, targets, boxes or masks. Once per output; NAME may be an inner tensor."),
     number("ignore_label", int, "N", "The pixels of a mask that do not count.  [default: 255]"),
     choice("loss", "By default chosen from the model's ending and the labels."),
 )

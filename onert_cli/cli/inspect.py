@@ -8,7 +8,7 @@ from onert_cli.cli import flags
 from onert_cli.options import SelectionOptions
 
 
-@click.command("inspect")
+@click.command("inspect", cls=flags.GroupedCommand)
 @flags.model
 @click.option("--plan", is_flag=True, help="Also show the compiled graph: backends, Permutes, backward order, arena.")
 @flags.selection

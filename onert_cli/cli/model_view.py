@@ -3,47 +3,56 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from onert_cli.cli.text import format_bytes, table
+from onert_cli.cli.text import format_bytes, table, wrapped
 from onert_cli.wording import format_numbers, plural, printable
 
 _MOST_LABELS = 10
+_TASKS_WITH_CLASSES = ("classification", "multi-label", "detection", "segmentation")
 
 
 def show_model(result: Mapping[str, Any]) -> Iterator[str]:
-    yield printable(f"{result['model']}: {result['format']}, {plural(result['operators'], 'operator')}")
+    name = result["model"] + (f", {result['member']}" if "member" in result else "")
+    yield from wrapped(f"{name}: {result['format']}, {plural(result['operators'], 'operator')}")
     if len(result["signatures"]) > 1:
         names = ", ".join(each["name"] for each in result["signatures"])
-        yield printable(f"Signatures: {names}. This shows {result['signature']}; --signature NAME shows another.")
+        yield from wrapped(f"Signatures: {names}. This shows {result['signature']}; --signature NAME shows another.")
     for side, title in (("inputs", "Input"), ("outputs", "Output")):
         rows = [(p["position"], p["name"], p["shape_signature"], p["dtype"], _details(p)) for p in result[side]]
-        yield from table((title, "Name", "Shape", "Type", ""), "><<<<", rows)
+        yield from table((title, "Name", "Shape", "Type", ""), ">*<<~", rows)
     if result["layers"]:
         rows = [
             (layer["opcode"], f"{layer['parameters']:,}", _scheme(layer), _trains(layer), layer["name"])
             for layer in result["layers"]
         ]
-        yield from table(("Operator", "Parameters", "Scheme", "Trains", "Layer"), "<><<<", rows)
+        yield from table(("Operator", "Parameters", "Scheme", "Trains", "Layer"), "<>~~*", rows)
     if "plan" in result:
         yield from _plan(result["plan"])
     yield f"\nTrainable parameters: {result['trainable_parameters']:,}"
     if "detector" in result:
-        yield printable(f"Detector: {result['detector']['text']}")
+        yield from wrapped(f"Detector: {result['detector']['text']}")
     if "memory_bytes" in result:
         yield f"Memory for training: about {format_bytes(result['memory_bytes'])}, besides Python itself"
     if "circle_plus" in result:
-        yield "circle+ settings: " + ", ".join(
-            f"{name} {value}" for name, value in result["circle_plus"].items() if value
-        )
+        stored = (f"{name} {value}" for name, value in result["circle_plus"].items() if value)
+        yield from wrapped(f"circle+ settings: {', '.join(stored)}")
+    if "tokenizer" in result:
+        yield from wrapped(f"Tokenizer: {result['tokenizer']}, from its metadata")
     for blocker in result["blockers"]:
-        yield printable(f"Blocked: {blocker}")
+        yield from wrapped(f"Blocked: {blocker}")
     if "usable_tensors" in result and result["blockers"]:
-        yield printable(f"Tensors ahead of that, for --labels NAME=PATH: {', '.join(result['usable_tensors'])}")
+        yield from wrapped(f"Tensors ahead of that, for --labels NAME=PATH: {', '.join(result['usable_tensors'])}")
+    if "fit_command" in result:
+        has_classes = result["task"] in _TASKS_WITH_CLASSES
+        yield f"\nTo train it{' (add --classes auto for classes of your own)' * has_classes}:"
+        yield printable(f"  {result['fit_command']}")
 
 
 def _details(port: Mapping[str, Any]) -> str:
     details = []
     if "scale" in port:
         details.append(f"scale {port['scale']:g}, zero point {port['zero_point']}")
+    if "sample_rate" in port:
+        details.append(f"sound at {port['sample_rate']:,} Hz, {plural(port['channels'], 'channel')}")
     for name, values in port.get("normalization", {}).items():
         details.append(f"{name} {format_numbers(values)}")
     if labels := port.get("labels"):
@@ -71,10 +80,12 @@ def _plan(plan: Mapping[str, Any]) -> Iterator[str]:
     rows = [
         (op["index"], op["backend"], op["opcode"], backward(op), op["shape"], op["output"]) for op in plan["operations"]
     ]
-    yield from table(("#", "Backend", "Operation", "Backward", "Shape", "Output"), "><<<<<", rows)
-    yield f"\nBackward order: {' '.join(map(str, plan['backward_order'])) or 'none'}"
-    yield (
+    yield from table(("#", "Backend", "Operation", "Backward", "Shape", "Output"), "><<<~*", rows)
+    yield ""
+    yield from wrapped(f"Backward order: {' '.join(map(str, plan['backward_order'])) or 'none'}")
+    yield from wrapped(
         f"Arena: {format_bytes(plan['arena_bytes'])} for each of {plural(plan['threads'], 'thread')}, "
         f"at {plural(plan['micro_batch'], 'run')} a time, on {plan['kernels']} kernels"
     )
-    yield "At their peaks: " + ", ".join(f"{role} {format_bytes(size)}" for role, size in plan["peak_bytes"].items())
+    peaks = (f"{role} {format_bytes(size)}" for role, size in plan["peak_bytes"].items())
+    yield from wrapped(f"At their peaks: {', '.join(peaks)}")

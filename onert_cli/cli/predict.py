@@ -1,5 +1,6 @@
 """`onert-train predict`."""
 
+import os
 from typing import Any
 
 import click
@@ -8,14 +9,14 @@ from onert_cli.cli import flags
 from onert_cli.options import DataOptions
 
 
-@click.command("predict")
+@click.command("predict", cls=flags.GroupedCommand)
 @flags.model
 @flags.data
 @click.option(
     "-o",
     "--output",
     type=flags.PATH,
-    help="A .npy file, or .npz for several outputs by name. For boxes, .json or .csv.",
+    help="A .csv or .json table, or the outputs as .npy or .npz.  [default: print the table]",
 )
 @click.option("--draw", type=flags.PATH, metavar="FOLDER", help="Write the pictures here, with their boxes or masks.")
 @click.option("--tensor", metavar="NAME", multiple=True, help="This tensor, inner ones too, in place of the outputs.")
@@ -30,15 +31,16 @@ def command(
     quiet: bool,
     **given: Any,
 ) -> None:
-    """Write the real-valued outputs of MODEL, a row per sample, or the boxes that a detector finds.
+    """Print or write what MODEL answers: classes, values or boxes.
 
     \b
     Example:
-      onert-train predict sample_models/digits.circle --data sample_models/digits_test_x.npy -o scores.npy
+      onert-train predict sample_models/digits.circle --data sample_models/digits_test_x.npy
     """
     options = DataOptions(**given)
+    from onert_cli.api.answers import TABLE_SUFFIXES, run_answers
     from onert_cli.api.prediction import run_predict, wants_boxes
-    from onert_cli.cli.summaries import show_boxes, show_prediction
+    from onert_cli.cli.summaries import show_answers, show_boxes, show_prediction
     from onert_cli.cli.terminal import Terminal
 
     terminal = Terminal(as_json, quiet)
@@ -54,8 +56,9 @@ def command(
             raise click.UsageError("A segmenter takes --draw for pictures or -o for its scores, but not both at once.")
         terminal.present(lambda: run_mask_drawing(model, data, options, terminal, draw), show_prediction)
         return
-    if output is None:
-        raise click.UsageError("Missing option '-o' / '--output'.")
+    if output is None or os.path.splitext(output)[1].lower() in TABLE_SUFFIXES:
+        terminal.present(lambda: run_answers(model, data, tensor, options, terminal, output), show_answers)
+        return
     terminal.present(
         lambda: run_predict(model, data, tensor, options, terminal, output).describe(model, output, terminal.warnings),
         show_prediction,

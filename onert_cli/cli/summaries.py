@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from onert_cli.api.answers import as_columns
 from onert_cli.cli.text import table
 from onert_cli.metrics import (
     CLASS_METRICS,
@@ -9,14 +10,24 @@ from onert_cli.metrics import (
     class_metrics,
     class_rows,
     describe_estimate,
+    describe_test,
     figures,
     format_metric,
     notable_classes,
 )
-from onert_cli.results import BoxesResult, EvaluateResult, FitResult, Judged, LayerTiming, PredictResult, Score
-from onert_cli.wording import plural, printable
+from onert_cli.results import (
+    BoxesResult,
+    Comparison,
+    EvaluateResult,
+    FitResult,
+    Judged,
+    LayerTiming,
+    PredictResult,
+    Score,
+)
+from onert_cli.wording import plural, printable, sample_title
 
-_MOST_ROWS = 20
+_MOST_ROWS, _MOST_COLUMNS = 20, 9
 
 
 def show_fit(result: FitResult) -> Iterator[str]:
@@ -34,7 +45,7 @@ def show_fit(result: FitResult) -> Iterator[str]:
             for change in result["changes"]
             if change in changes
         ]
-        yield from table(("Change", "Values", "Operator", "Layer"), ">><<", rows)
+        yield from table(("Change", "Values", "Operator", "Layer"), ">><*", rows)
         yield from _left_out(len(result["changes"]), "layers that changed most")
     yield from _scores({"before": result["before"], "after": result["after"]})
     kept = (
@@ -43,6 +54,8 @@ def show_fit(result: FitResult) -> Iterator[str]:
     yield f"\nScored on {plural(result['scored_samples'], result['scored_on'] + ' sample')}{kept}."
     if "search" in result:
         yield describe_estimate(result["search"])
+    if "test" in result:
+        yield printable(describe_test(result["test"]))
     if "answers_kept" in result:
         yield f"Kept its answer on {result['answers_kept']:.1%} of the --retain inputs."
     yield from _gates(result)
@@ -52,8 +65,51 @@ def show_fit(result: FitResult) -> Iterator[str]:
 
 def show_evaluation(result: EvaluateResult) -> Iterator[str]:
     yield f"{printable(result['model'])} on {plural(result['samples'], 'sample')}, with {result['settings']['loss']}"
-    yield from _scores({"": result})
+    baseline = result.get("baseline")
+    yield from _scores({"baseline": baseline, "model": result} if baseline else {"": result})
+    if baseline:
+        yield from _changed_samples(baseline)
     yield from _gates(result)
+
+
+def _changed_samples(baseline: Comparison) -> Iterator[str]:
+    changed = baseline["changed"]
+    has_text = bool(changed) and "text" in changed[0]
+    rows = [
+        (
+            sample_title(each),
+            each["label"] or "",
+            each["before"] or f"error {each['error_before']:.4g}",
+            each["after"] or f"error {each['error_after']:.4g}",
+            each.get("text", ""),
+        )
+        for each in changed[:_MOST_ROWS]
+    ]
+    if rows:
+        yield from table(("Sample", "Label", "Baseline", "Model", "Text" * has_text), "<~~~.", rows)
+    if len(changed) > len(rows):
+        yield f"(worst first; --json lists {len(changed):,})"
+    counts = f"{plural(baseline['better'], 'sample')} better and {baseline['worse']:,} worse"
+    yield "\n" + printable(f"The model answers {counts} than {baseline['model']}.")
+
+
+def show_answers(result: PredictResult) -> Iterator[str]:
+    if result["output"] is not None:
+        yield printable(f"Wrote {result['output']}: {plural(result['samples'], 'answer')}")
+        return
+    rows = [as_columns(answer) for answer in result["answers"]]
+    keys = list(rows[0])[:_MOST_COLUMNS]
+    kinds = "".join("." if key == "text" else "<" if isinstance(rows[0][key], str) else ">" for key in keys)
+    cells = ([_answer_cell(key, row[key]) for key in keys] for row in rows)
+    yield from list(table([key[0].upper() + key[1:] for key in keys], kinds, cells))[1:]
+    if len(keys) < len(rows[0]):
+        yield f"(the first {len(keys)} columns, of {len(rows[0]):,}; -o NAME.csv has all)"
+
+
+def _answer_cell(key: str, value: object) -> object:
+    if not isinstance(value, float):
+        return "-" if value is None else value
+    return f"{value:.1%}" if key.endswith("confidence") else f"{value:.5g}"
 
 
 def show_prediction(result: PredictResult) -> Iterator[str]:
@@ -141,5 +197,5 @@ def _profile(rows: Sequence[LayerTiming]) -> Iterator[str]:
     ]
     forward, backward = (f"{sum(own[column] for own in numbers):.2f}" for column in (0, 2))
     header = ("Forward ms", "GFLOP/s", "Backward ms", "GFLOP/s", "Operator", "Layer")
-    yield from table(header, ">>>><<", [*cells, (forward, "", backward, "", "all", "")])
+    yield from table(header, ">>>><*", [*cells, (forward, "", backward, "", "all", "")])
     yield "(per step, summed over threads; GFLOP/s are one thread's)"

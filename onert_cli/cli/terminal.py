@@ -3,8 +3,9 @@
 import signal
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
+from onert_cli.api.watching import ProgressBar
 from onert_cli.cli.streams import print_json, say
 from onert_cli.errors import RejectedError
 from onert_cli.events import Events
@@ -13,9 +14,6 @@ from onert_cli.metrics import figures, format_metric
 from onert_cli.options import PathLike
 from onert_cli.results import Epoch, FitPlan
 from onert_cli.wording import plural, printable
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 _MOST_NAMED_CLASSES = 20
 _UNREMARKABLE = (("ranks", 1), ("augment", "none"), ("ranges", "keep"), ("ranges", "auto"))
@@ -29,7 +27,7 @@ class Terminal(Events):
         self.as_json, self.quiet, self.silent = as_json, quiet or silent, silent
         self._shows_bar = sys.stderr is not None and sys.stderr.isatty() and not self.quiet
         self._noted: set[str] = set()
-        self._bar: Progress | None = None
+        self._bar = ProgressBar()
         # A non-zero exit promises that nothing was written, so after that nothing may cause one.
         self._can_fail = True
 
@@ -41,18 +39,18 @@ class Terminal(Events):
             self._print(show(cast(Result, error.result)))
             raise
         finally:
-            self._end_bar()
+            self._bar.end()
         if self.as_json and not self.silent:
             print_json(result, self._can_fail)
         self._print(show(result))
 
     def _print(self, lines: Iterable[str]) -> None:
-        self._end_bar()
+        self._bar.end()
         if not self.as_json and not self.quiet:
             say("\n".join(lines), essential=self._can_fail)
 
     def _tell(self, text: str) -> None:
-        self._end_bar()
+        self._bar.end()
         say(printable(text), err=True)
 
     def show_warning(self, text: str) -> None:
@@ -74,7 +72,8 @@ class Terminal(Events):
                 f"Chose the settings from {plural(search['trials'], 'trial')}, with {search['steps']:,} steps in all."
             )
         parameters = plural(plan["trainable_parameters"], "parameter")
-        self.note(f"Training {parameters} of {plan['model']} on {plural(plan['samples'], 'sample')}")
+        windows = f", in {plural(plan['windows'], 'window')}" if "windows" in plan else ""
+        self.note(f"Training {parameters} of {plan['model']} on {plural(plan['samples'], 'sample')}{windows}")
         settings = plan["settings"]
         shown = [
             f"{name.replace('_', '-')} {value}"
@@ -91,11 +90,7 @@ class Terminal(Events):
 
     def progress(self, activity: str, done: int, total: int, loss: float | None = None) -> None:
         if self._shows_bar:
-            self._bar = self._bar or _start_bar()
-            described = activity if loss is None else f"{activity}  loss {format_metric('loss', loss)}"
-            self._bar.update(self._bar.task_ids[0], description=described, completed=done, total=total)
-            if done == total:
-                self._end_bar()
+            self._bar.show(activity, done, total, loss)
 
     def saving(self, *paths: PathLike) -> None:
         # Writing into a pipe can block for ever, so that must stay interruptible.
@@ -103,19 +98,3 @@ class Terminal(Events):
             self._can_fail = False
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.SIG_IGN)
-
-    def _end_bar(self) -> None:
-        if self._bar is not None:
-            self._bar.stop()
-            self._bar = None
-
-
-def _start_bar() -> "Progress":
-    # Here, so that a run in a pipe does not pay for the import.
-    from rich.console import Console
-    from rich.progress import Progress
-
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=5)
-    bar.add_task("")
-    bar.start()
-    return bar

@@ -14,7 +14,8 @@ from onert_cli.data.inputs import Feed
 from onert_cli.data.labels import Labels
 from onert_cli.data.levels import Levels
 from onert_cli.data.shapes import show
-from onert_cli.data.source import Source, View
+from onert_cli.data.sound import windows
+from onert_cli.data.source import Source, View, original
 from onert_cli.data.warping import Grid
 from onert_cli.errors import UsageError
 from onert_cli.ir import Array
@@ -33,6 +34,10 @@ def augment(
 
     `followers` say how each of its labels follows a picture.
     """
+    if any(isinstance(original(feed.source), windows.SoundSource) for feed in dataset.feeds):
+        return _augment_sounds(dataset, request, seed)
+    if "gain" in request.split(","):
+        raise UsageError("--augment gain is for sound files.")
     grids = [_picture_grid(feed) for feed in dataset.feeds]
     picture = next(filter(None, grids), None)
     followings = [follower(picture) if picture else Following() for follower in followers]
@@ -62,6 +67,25 @@ def augment(
         )
 
     return replace(dataset, augmentation=in_epoch), ",".join(kind for kind in AUGMENTATIONS if kind in kinds)
+
+
+def _augment_sounds(dataset: Dataset, request: str, seed: int) -> tuple[Dataset, str]:
+    """Only a class of the whole clip is sure to stay as it is: a number may be a time or a loudness."""
+    are_classes = all(labels.are_classes and math.prod(labels.layout.positions) == 1 for labels in dataset.labels)
+    asked = set(windows.KINDS * are_classes) if request == "auto" else set(request.split(",")) - {"none"}
+    if unfit := sorted(asked - set(windows.KINDS)):
+        raise UsageError(f"--augment {unfit[0]} is for pictures. Sounds take {','.join(windows.KINDS)}.")
+    if not asked:
+        return dataset, "none"
+
+    def vary(feed: Feed, epoch: int) -> Feed:
+        sounds = original(feed.source)
+        return feed.reading(sounds.varied(asked, seed, epoch)) if isinstance(sounds, windows.SoundSource) else feed
+
+    def in_epoch(epoch: int) -> Drawn:
+        return Drawn([vary(feed, epoch) for feed in dataset.feeds], [labels.take for labels in dataset.labels])
+
+    return replace(dataset, augmentation=in_epoch), ",".join(kind for kind in windows.KINDS if kind in asked)
 
 
 def _holds_amounts(feed: Feed) -> bool:

@@ -12,11 +12,10 @@ from onert_cli.data.classes import find_class
 from onert_cli.data.readers.annotations import Picture
 from onert_cli.files import write_atomically
 from onert_cli.options import PathLike
-from onert_cli.wording import printable
+from onert_cli.wording import as_cell
 
 DETECTION_SUFFIXES = (".json", ".csv")
 _HEADER = ("filename", "class", "xmin", "ymin", "xmax", "ymax", "score")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Detection(TypedDict):
@@ -79,10 +78,5 @@ def _table(detections: Sequence[Detection]) -> str:
     for each in detections:
         left, top, width, height = each["bbox"]
         corners = left, top, round(left + width, 2), round(top + height, 2)
-        writer.writerow([_as_text(each["file_name"]), _as_text(each["category_name"]), *corners, each["score"]])
+        writer.writerow([as_cell(each["file_name"]), as_cell(each["category_name"]), *corners, each["score"]])
     return table.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """Behind an apostrophe, if a spreadsheet would take it for a formula."""
-    return "'" * name.lstrip().startswith(_FORMULA_STARTS) + printable(name)

@@ -10,8 +10,9 @@ import numpy as np
 from onert_cli.data.checks import is_whole_between, require_all, require_finite
 from onert_cli.data.naming import Port
 from onert_cli.data.readers import Wanted
+from onert_cli.data.readers.tables.series import Windows
 from onert_cli.data.shapes import FREE, fit_shape, scan, show
-from onert_cli.data.source import Source
+from onert_cli.data.source import Source, original
 from onert_cli.errors import DataError
 from onert_cli.formats import Normalization
 from onert_cli.ir import Array, Operand, Shape
@@ -128,6 +129,8 @@ class Feed:
 
     def _along_channels(self, values: Sequence[float]) -> Array:
         shape, channels = self.spec.sample_shape, self.spec.channels
+        if isinstance(windows := original(self.source), Windows) and len(values) == windows.width:
+            return windows.by_column(np.array(values, np.float32)).reshape(shape)
         if len(values) not in (1, channels):
             raise DataError(
                 f"{len(values)} values are given for the mean or std, but input '{self.spec.port.name}' has "
@@ -156,7 +159,9 @@ class Feed:
         """Refuse values that the input cannot take."""
         operand, source = self.spec.operand, self.source
         takes_whole_numbers = not operand.is_real and operand.type != "complex64" and self.normalization is None
-        if source.dtype.kind == "f" or (takes_whole_numbers and not np.can_cast(source.dtype, operand.type)):
+        # Readers that make their samples, or fetch them anew, check what they read.
+        needs_scan = source.dtype.kind == "f" and not (source.is_live or source.is_by_file)
+        if needs_scan or (takes_whole_numbers and not np.can_cast(source.dtype, operand.type)):
             for start, values in scan(source):
                 require_finite(values, source, start)
                 if takes_whole_numbers:

@@ -2,11 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from onert_cli.data.ties import Ties
 from onert_cli.ir import Array, Shape
+from onert_cli.results import LeftOutColumn
+
+
+class Preparation(NamedTuple):
+    """How a reader made the input's values out of something else, such as sounds."""
+
+    # Who said so: "flags", "metadata", or "data" if nobody did.
+    origin: str
+    text: str
 
 
 class Source(ABC):
@@ -32,6 +42,17 @@ class Source(ABC):
     warnings: tuple[str, ...] = ()
     # What the reader left out or decided, one sentence each, for the user to see.
     notes: tuple[str, ...] = ()
+    preparation: Preparation | None = None
+    # For windows, which were cut from the same recording.
+    ties: Ties | None = None
+    # `locate` gives the name of the sample's own file.
+    is_by_file: bool = False
+    # A sample may be another each time that it is fetched, so none may be kept.
+    is_live: bool = False
+    # For a table: the headings of the columns in use, if it has any, and the other columns.
+    is_from_table: bool = False
+    columns: tuple[str, ...] = ()
+    left_out_columns: tuple[LeftOutColumn, ...] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -43,6 +64,14 @@ class Source(ABC):
     def locate(self, index: int) -> str:
         """Where a user finds this sample, for messages."""
         return f"sample {index}"
+
+    def sentence(self, index: int) -> str | None:
+        """What this sample says, if it is text."""
+        return None
+
+    def align(self, labels: "Source") -> "Source":
+        """One label for each sample, from labels that are for what the samples were cut from."""
+        return labels
 
     def expect(self, indices: Iterable[int]) -> None:  # noqa: B027
         """These samples will be taken soon."""
@@ -62,6 +91,8 @@ class View(Source):
         self._source = source
         self.name, self.sample_shape, self.dtype = source.name, source.sample_shape, source.dtype
         self.is_flat, self.is_image, self.notes = source.is_flat, source.is_image, source.notes
+        self.preparation, self.columns, self.is_live = source.preparation, source.columns, source.is_live
+        self.is_by_file = source.is_by_file
 
     def __len__(self) -> int:
         return len(self._source)
@@ -71,3 +102,21 @@ class View(Source):
 
     def expect(self, indices: Iterable[int]) -> None:
         self._source.expect(indices)
+
+
+class Picked(View):
+    """Its samples are the other source's at `places`."""
+
+    def __init__(self, source: Source, places: Array) -> None:
+        super().__init__(source)
+        self._places = places
+        self.stated_names, self.warnings = source.stated_names, source.warnings
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def take(self, indices: Array) -> Array:
+        return self._source.take(self._places[indices])
+
+    def locate(self, index: int) -> str:
+        return self._source.locate(int(self._places[index]))

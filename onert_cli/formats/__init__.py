@@ -1,4 +1,4 @@
-"""Bytes to IR and back: circle, TFLite, their metadata, and nnpackages."""
+"""Bytes to IR and back: circle, TFLite, their metadata, and the containers that they come in."""
 
 from onert_cli.formats.conversion import convert
 from onert_cli.formats.drafts import GraphDraft, write_drafts

@@ -1,8 +1,9 @@
-"""Zip archives: the one of label files that may follow a model, and zipped nnpackages."""
+"""Zip archives: the one of label files that may follow a model, zipped nnpackages, and bundles."""
 
 import copy
 import io
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,9 @@ from onert_cli.errors import ModelError
 SIGNATURE = b"PK\x03\x04"
 # A first member, the end record of an empty archive, or what a cut has left of either.
 _START = re.compile(rb"PK\x03\x04|PK\x05\x06|PK[\x03\x05]?\Z")
+_LOCAL_HEADER_BYTES = 30
+# An extra field of no meaning, to pad with, and the header of any such field.
+_PADDING_FIELD, _FIELD_HEADER = 0xFFFF, struct.Struct("<HH")
 # zipfile has no one error for bad input. RuntimeError covers passwords.
 _FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, OverflowError)
 
@@ -51,7 +55,7 @@ def unpack(content: bytes) -> dict[str, bytes]:
         return unpacked
 
 
-def repack(front: bytes, original: bytes | None, changes: Mapping[str, bytes]) -> bytes:
+def repack(front: bytes, original: bytes | None, changes: Mapping[str, bytes], alignment: int = 1) -> bytes:
     """`front`, then the zip in `original` with members replaced or added. Offsets count `front`."""
     members: dict[str, zipfile.ZipInfo] = {}
     contents, comment = dict(changes), b""
@@ -65,5 +69,9 @@ def repack(front: bytes, original: bytes | None, changes: Mapping[str, bytes]) -
         archive.comment = comment
         for name, content in contents.items():
             # A new member is stored, as LiteRT's task libraries need, and dated 1980, so that runs repeat.
-            archive.writestr(copy.copy(members.get(name)) or zipfile.ZipInfo(name), content)
+            member = copy.copy(members.get(name)) or zipfile.ZipInfo(name)
+            if alignment > 1:
+                start = output.tell() + _LOCAL_HEADER_BYTES + len(name.encode()) + _FIELD_HEADER.size
+                member.extra = _FIELD_HEADER.pack(_PADDING_FIELD, -start % alignment) + bytes(-start % alignment)
+            archive.writestr(member, content)
     return output.getvalue()

@@ -1,6 +1,5 @@
 """Text files with a class name on each line, as given by a flag or lying beside a model or in its package."""
 
-import math
 import os
 import posixpath
 import re
@@ -11,11 +10,12 @@ from pathlib import Path
 from onert_cli import limits
 from onert_cli.errors import DataError
 from onert_cli.formats import archive
+from onert_cli.formats.bundle import Bundle
 from onert_cli.formats.reader import ModelFile
 from onert_cli.options import PathLike
+from onert_cli.text_files import encoding_of
 
 USUAL_NAME = "labels.txt"
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NUMBERED = re.compile(r"(\d{1,9})(\s*[:,]\s*|\s+)(\S.*)")
 
 
@@ -49,9 +49,14 @@ def read_label_file(path: Path) -> LabelFile:
 
 
 def read_packaged_labels(file: ModelFile) -> LabelFile | None:
-    """The `labels.txt` in an nnpackage: beside its model, or at its root."""
+    """The `labels.txt` in an nnpackage or a bundle: beside its model, or at the package's root."""
     if (package := file.package) is None:
         return None
+    if isinstance(package, Bundle):
+        if (content := package.beside(USUAL_NAME)) is None:
+            return None
+        limits.LABEL_FILE_BYTES.check(len(content), USUAL_NAME)
+        return _parse(package.path / USUAL_NAME, content)
     members = {} if package.zipped is None else archive.unpack(package.zipped)
     for name in (posixpath.join(posixpath.dirname(package.model), USUAL_NAME), USUAL_NAME):
         if (content := members.get(package.prefix + name)) is not None:
@@ -63,7 +68,8 @@ def read_packaged_labels(file: ModelFile) -> LabelFile | None:
 
 
 def _parse(path: Path, content: bytes) -> LabelFile:
-    text, encoding = _decode(path, content)
+    encoding = encoding_of(content, path)
+    text = content.decode(encoding)
     lines = [line.strip() for line in re.split(r"\r*\n|\r", text.strip())]
     file = LabelFile(path, tuple(lines), None, encoding, "\r\n" if "\r\n" in text else "\n")
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
@@ -71,18 +77,6 @@ def _parse(path: Path, content: bytes) -> LabelFile:
     if sorted(by_index) != list(range(len(lines))):
         return file
     return replace(file, names=tuple(by_index[index] for index in range(len(lines))), separator=numbered[0][2])
-
-
-def _decode(path: Path, content: bytes) -> tuple[str, str]:
-    # Here, so that other runs do not pay for the import.
-    from charset_normalizer import from_bytes
-
-    # A few short lines are too little for its own ranking, which takes '10°C' for '10Â°C'.
-    readings = from_bytes(content, threshold=math.inf, cp_isolation=_ENCODINGS)
-    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if text is None:
-        raise DataError(f"{path} is not text. Save it as UTF-8, with a class name on each line.")
-    return str(text), "utf_8_sig" if text.bom and text.encoding == "utf_8" else text.encoding
 
 
 def own_label_path(model: PathLike, position: int) -> Path:

@@ -6,3 +6,8 @@ TFLITE = load_schema("tflite")
 CIRCLE = load_schema("circle")
 
 MODEL_SCHEMAS = {schema.name: schema for schema in (CIRCLE, TFLITE)}
+
+
+def is_model(content: bytes) -> bool:
+    """By its identifier alone."""
+    return any(content[4:8] == schema.identifier for schema in MODEL_SCHEMAS.values())

@@ -1,13 +1,17 @@
 """Where a trained model goes, and in which format."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from onert_cli.errors import UsageError
 from onert_cli.files import check_destination, write_atomically
+from onert_cli.formats.bundle import BUNDLE_SUFFIXES, Bundle
+from onert_cli.formats.c_array import is_c_source, new_c_source
 from onert_cli.formats.conversion import convert
 from onert_cli.formats.graphs import located
 from onert_cli.formats.model_schemas import MODEL_SCHEMAS
-from onert_cli.formats.package import check_package_destination, write_package
+from onert_cli.formats.package import Package, check_package_destination, write_package
 from onert_cli.formats.reader import ModelFile
 from onert_cli.options import PathLike
 
@@ -32,20 +36,38 @@ def output_format(file: ModelFile, path: PathLike) -> str:
     return file.format if named is None or named == _named_format(file.name) else named
 
 
+def output_container(file: ModelFile, path: PathLike) -> Package | Bundle | None:
+    """A model goes back into what it came in, unless `path` names a bare file."""
+    return None if _named_format(path) or is_c_source(Path(path)) else file.package
+
+
 def check_output(file: ModelFile, path: PathLike) -> None:
     """Raise now for whatever would make `save_model` fail after training."""
-    if file.package is None or _named_format(path):
-        check_destination(path)
-        convert(file, output_format(file, path))
-    else:
-        with located(str(file.package.path)):
-            check_package_destination(file.package, Path(path))
+    container = output_container(file, path)
+    if isinstance(container, Package):
+        with located(str(container.path)):
+            check_package_destination(container, Path(path))
+        return
+    suffix = Path(path).suffix.lower()
+    if container is None and suffix in BUNDLE_SUFFIXES and suffix != Path(file.name).suffix.lower():
+        raise UsageError(f"{path} would be no bundle, since {file.name} came in none. Name a .tflite or .circle file.")
+    check_destination(path)
+    convert(file, output_format(file, path))
 
 
-def save_model(file: ModelFile, changed: ModelFile, path: PathLike) -> None:
-    """Write a `changed` version of `file`: converted if `path` asks, and in its package if it came in one."""
-    if file.package is None or _named_format(path):
-        write_atomically(path, convert(changed, output_format(file, path)))
-    else:
-        with located(str(file.package.path)):
-            write_package(file.package, changed.content, Path(path))
+def save_model(file: ModelFile, changed: ModelFile, path: PathLike, beside: Mapping[str, bytes] | None = None) -> None:
+    """Write a `changed` version of `file`: converted if `path` asks, and in its container if it came in one.
+
+    `beside` has new contents for a bundle's other files.
+    """
+    container = output_container(file, path)
+    if isinstance(container, Package):
+        with located(str(container.path)):
+            write_package(container, changed.content, Path(path))
+        return
+    content = convert(changed, output_format(file, path))
+    if container is not None:
+        content = container.holding(content, beside or {})
+    elif is_c_source(Path(path)):
+        content = file.c_array.holding(content) if file.c_array else new_c_source(Path(path), content)
+    write_atomically(path, content)

@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import shutil
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
@@ -34,14 +35,18 @@ def open_folder(path: Path) -> tuple[Package, bytes]:
     return Package(path, model), _file_inside(path, model).read_bytes()
 
 
-def open_zip(path: Path, content: bytes) -> tuple[Package, bytes]:
-    members = archive.unpack(content)
-    manifests = [name for name in members if MANIFEST in (name, name.partition("/")[2])]
+def _manifests(members: Iterable[str]) -> list[str]:
+    return [name for name in members if MANIFEST in (name, name.partition("/")[2])]
+
+
+def is_package(members: Iterable[str]) -> bool:
+    return bool(_manifests(members))
+
+
+def open_zip(path: Path, content: bytes, members: Mapping[str, bytes]) -> tuple[Package, bytes]:
+    manifests = _manifests(members)
     if len(manifests) != 1:
-        raise ModelError(
-            f"it is a zip archive, but not an nnpackage with one {MANIFEST}; "
-            "a Keras or PyTorch model must be converted to TFLite first"
-        )
+        raise ModelError(f"it is a zip archive, but not an nnpackage with one {MANIFEST}")
     for name in members:
         _relative(name)
     prefix, model = manifests[0].removesuffix(MANIFEST), _model_name(members[manifests[0]])

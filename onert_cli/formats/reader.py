@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from onert_cli.errors import ModelError
+from onert_cli import limits
+from onert_cli.errors import ModelError, UsageError
 from onert_cli.formats import archive
 from onert_cli.formats.buffers import load_external_payloads, stored_bytes
+from onert_cli.formats.bundle import Bundle, is_zip, open_bundle
+from onert_cli.formats.c_array import CArray, is_c_source, open_c_array
 from onert_cli.formats.flatbuffer import Flatbuffer
 from onert_cli.formats.graphs import located, read_graphs
-from onert_cli.formats.model_schemas import MODEL_SCHEMAS
-from onert_cli.formats.package import Package, open_folder, open_zip
+from onert_cli.formats.model_schemas import MODEL_SCHEMAS, is_model
+from onert_cli.formats.package import Package, is_package, open_folder, open_zip
 from onert_cli.ir import Model
 from onert_cli.options import PathLike
 
@@ -40,8 +43,9 @@ class ModelFile:
     # Where the model's own bytes end, and where an appended zip begins.
     end: int
     zip_start: int | None
-    # The nnpackage that it came in.
-    package: Package | None = None
+    # What it came in.
+    package: Package | Bundle | None = None
+    c_array: CArray | None = None
 
     def entered_at(self, subgraph: int) -> "ModelFile":
         return replace(self, model=replace(self.model, entry=subgraph))
@@ -51,27 +55,41 @@ class ModelFile:
         return read_model(content).entered_at(self.model.entry)
 
 
-def read_model(source: PathLike | bytes) -> ModelFile:
-    """Load and validate a circle or TFLite model, or an nnpackage's. Whatever is wrong is a ModelError."""
+def read_model(source: PathLike | bytes, member: str | None = None) -> ModelFile:
+    """Load and validate a circle or TFLite model, bare or in a container. Whatever is wrong is a ModelError.
+
+    `member` chooses among the models of a bundle or a C source file.
+    """
     if isinstance(source, bytes):
         with located("the model"):
             return parse_model("the model", source)
     path = Path(source)
     with located(str(path)):
         try:
-            package, content = _open(path)
+            container, content = _open(path, member)
         except OSError as error:
             raise ModelError(f"cannot read it: {error.strerror}") from None
+    if member is not None and not isinstance(container, Bundle | CArray):
+        raise UsageError(f"--member is for a file that holds several models, and {path} is one model.")
+    package = None if isinstance(container, CArray) else container
     name = str(path if package is None else path / package.model)
     with located(name):
-        return parse_model(name, content, package)
+        file = parse_model(name, content, package)
+    return replace(file, c_array=container) if isinstance(container, CArray) else file
 
 
-def _open(path: Path) -> tuple[Package | None, bytes]:
+def _open(path: Path, member: str | None) -> tuple[Package | Bundle | CArray | None, bytes]:
     if path.is_dir():
         return open_folder(path)
+    if is_c_source(path):
+        limits.C_SOURCE_BYTES.check(path.stat().st_size, "its size")
     content = path.read_bytes()
-    return open_zip(path, content) if content.startswith(archive.SIGNATURE) else (None, content)
+    if is_model(content):
+        return None, content
+    if is_zip(content):
+        members = archive.unpack(content)
+        return open_zip(path, content, members) if is_package(members) else open_bundle(path, content, members, member)
+    return open_c_array(content, member) if is_c_source(path) else (None, content)
 
 
 def decode_model(content: bytes) -> Flatbuffer:
@@ -85,7 +103,7 @@ def decode_model(content: bytes) -> Flatbuffer:
     return flatbuffer
 
 
-def parse_model(name: str, content: bytes, package: Package | None = None) -> ModelFile:
+def parse_model(name: str, content: bytes, package: Package | Bundle | None = None) -> ModelFile:
     flatbuffer = decode_model(content)
     end = max(end for _, end in flatbuffer.spans)
     metadata = _metadata(flatbuffer)

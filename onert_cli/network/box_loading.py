@@ -68,9 +68,9 @@ class BoxLoader(Loader):
         dataset = self._dataset(plain.feeds, [task], [source.for_classes(classes.names, count)])
         return self._announce(replace(problem, tasks=[task]), dataset)
 
-    def validation(self, problem: Problem, data: Named, labels: Named) -> Dataset:
+    def validation(self, problem: Problem, data: Named, labels: Named, flag: str = "--val-data") -> Dataset:
         source, task = self._open_boxes(data, labels, "val", "--val-labels"), problem.tasks[0]
-        feeds = self._open_more(problem, data, "--val-data", needs_column=False)[1]
+        feeds = self._open_more(problem, data, flag, needs_column=False)[1]
         return self._dataset(feeds, [task], [source.for_classes(task.class_names, task.class_count)])
 
     def retained(self, problem: Problem, data: Named) -> Dataset:

@@ -25,6 +25,7 @@ from onert_cli.formats.label_files import (
     read_label_file,
     read_packaged_labels,
 )
+from onert_cli.formats.package import Package
 from onert_cli.options import DataOptions, PathLike
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.outputs import NewHead
@@ -39,7 +40,7 @@ class ClassNamer:
 
     def __init__(self, file: ModelFile, description: ModelDescription, options: DataOptions, events: Events) -> None:
         self._file, self._description, self._events = file, description, events
-        self._unused = _read_flag(getattr(options, "class_names", None))
+        self._unused = _read_flag(options.class_names)
         self._is_fit = options.offers("classes")
 
     @property
@@ -78,6 +79,17 @@ class ClassNamer:
         self._check_package(task.port, classes, head)
         return replace(task, classes=classes)
 
+    def known_names(self, port: Port, count: int) -> ClassNames | None:
+        """For answers, with no labels to go by."""
+        if (given := self._unused) is not None and len(given.names) == count:
+            self._unused = None
+            return given
+        return self._find(port, count, ())
+
+    def require_flag_used(self) -> None:
+        if self._unused is not None:
+            raise UsageError(f"{_FLAG} has {plural(len(self._unused.names), 'name')}, and no output as many classes.")
+
     def _remedy(self, known: ClassNames | None, head: NewHead | None, count: int, found: int, unknown: int) -> str:
         """For `unknown` names, of those `found` in the labels. It names no flag that the command lacks."""
         can_resize = self._is_fit and head is None
@@ -99,7 +111,8 @@ class ClassNamer:
 
     def _check_package(self, port: Port, classes: ClassNames, head: NewHead | None) -> None:
         may_rename = self._is_fit and port.position == 0 and (head is not None or classes.origin == _FLAG)
-        packaged = self._read(read_packaged_labels, self._file) if may_rename else None
+        is_copied = isinstance(self._file.package, Package)
+        packaged = self._read(read_packaged_labels, self._file) if may_rename and is_copied else None
         if packaged is not None and tuple(map(class_name, packaged.names)) != classes.names:
             self._events.warn(
                 f"{packaged.path} names the old classes, and a written package keeps it as it is. Replace it there "

@@ -149,7 +149,8 @@ def _other_scales(feed: Feed) -> list[Normalization]:
     """What turns the data into each usual scale of pixels but the one that it gets."""
     spec, source = feed.spec, feed.source
     is_stored = spec.operand.quantization is not None and source.dtype == spec.operand.type and not source.is_image
-    if not spec.operand.is_real or is_stored or not (source.is_image or preprocessing.takes_pictures(spec)):
+    may_be_pixels = source.is_image or (preprocessing.takes_pictures(spec) and source.preparation is None)
+    if not spec.operand.is_real or is_stored or not may_be_pixels:
         return []
     values = preprocessing.sample_values(source)
     ranges = ((scale, *preprocessing.pixel_range(scale)) for scale in (UNIT, SIGNED, RAW))

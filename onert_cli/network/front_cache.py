@@ -50,7 +50,7 @@ def cache_front(
     back = graph.part(graph.outputs, [*boundary, *labels])
     training, augmentation = data.training, data.training.augmentation
     worthwhile = _WORTHWHILE_SHARE if augmentation is None else _WORTHWHILE_SHARE_IF_AUGMENTED
-    if network.per_run > 1 or multiply_adds(back) > (1 - worthwhile) * multiply_adds(graph):
+    if network.per_run > 1 or training.is_live or multiply_adds(back) > (1 - worthwhile) * multiply_adds(graph):
         return network, data
     draws = 0 if augmentation is None else min(max(_DRAWN_SAMPLES // len(training), _FEWEST_DRAWS), _MOST_DRAWS)
     if draws:

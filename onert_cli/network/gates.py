@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onert_cli.data.classes import find_class
 from onert_cli.data.dataset import Dataset
@@ -11,11 +11,17 @@ from onert_cli.data.readers.arrays import class_name
 from onert_cli.errors import UsageError
 from onert_cli.metrics import CLASS_METRICS, METRICS, class_rows, figures, is_share
 from onert_cli.network.scoring import score_of
-from onert_cli.results import ClassRow, GateVerdict, Score
+from onert_cli.results import ClassRow, Comparison, GateVerdict, Score
 from onert_cli.tasks.base import Task
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-_FORM = re.compile(r"\s*(\w+)\s*(?:\[(.+)\])?\s*(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)\s*", re.I)
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_FORM = re.compile(
+    rf"\s*(\w+)\s*(?:\[(.+)\])?\s*(>=|<=|>|<)\s*(?:(baseline)\s*(?=[-+]|$)|(?=\S))(?:([-+]?\s*{_NUMBER})\s*(%?))?\s*",
+    re.IGNORECASE,
+)
+# Counts of the samples that a baseline answers otherwise.
+_CHANGES = ("better", "worse")
 
 
 @dataclass(frozen=True)
@@ -26,19 +32,28 @@ class Gate:
     subject: str | None
     comparison: str
     bound: float
+    # Whether the bound counts from the baseline's own figure.
+    is_relative: bool = False
 
     @classmethod
-    def parse(cls, text: str) -> "Gate":
+    def parse(cls, text: str, has_baseline: bool = False) -> "Gate":
         match = _FORM.fullmatch(text)
-        if match is None or match[1].lower() not in METRICS | CLASS_METRICS:
+        if match is None or match[1].lower() not in (*METRICS, *CLASS_METRICS, *_CHANGES):
             raise UsageError(
                 f"--require '{text}' is not like 'accuracy>=0.9', 'f1>=0.8', 'mae<=2' or 'recall[cat]>=80%'. "
                 "Quote it, so that the shell leaves < and > alone."
             )
-        metric, bound = match[1].lower(), float(match[4]) / (100 if match[5] else 1)
-        if is_share(metric) and not 0 <= bound <= 1:
+        metric, is_relative = match[1].lower(), bool(match[4])
+        bound = float("".join((match[5] or "0").split())) / (100 if match[6] else 1)
+        if (is_relative or metric in _CHANGES) and not has_baseline:
+            raise UsageError(f"--require '{text}' is for evaluate with --baseline MODEL.")
+        if metric in _CHANGES and (is_relative or match[2] or match[6]):
+            raise UsageError(f"--require '{text}': {metric} counts samples, as in 'worse<=3'.")
+        if metric not in _CHANGES and is_share(metric) and not -is_relative <= bound <= 1:
             raise UsageError(f"--require '{text}': {metric} runs from 0 to 1. Write 0.9 or 90%.")
-        return cls(text.strip(), metric, match[2], match[3], bound)
+        if is_relative and match[6] and not is_share(metric):
+            raise UsageError(f"--require '{text}': give the margin in the units of {metric}, without %.")
+        return cls(text.strip(), metric, match[2], match[3], bound, is_relative)
 
     def measure(self, score: Score, rows: Sequence[ClassRow], trained: Collection[str]) -> float | None:
         """None when a class has no sample, or no prediction, to measure it on. `rows` has every class."""
@@ -62,7 +77,11 @@ class Gate:
 
 
 def apply_gates(
-    gates: Sequence[Gate], score: Score, tasks: Sequence[Task], training: Dataset | None = None
+    gates: Sequence[Gate],
+    score: Score,
+    tasks: Sequence[Task],
+    training: Dataset | None = None,
+    baseline: Comparison | None = None,
 ) -> list[GateVerdict]:
     """A condition on every class covers those of the `training` data too, whether or not they were scored."""
     if not gates:
@@ -74,12 +93,34 @@ def apply_gates(
         if training is not None and task.class_count:
             counts = training.labels[place].class_counts(training.members)
             trained |= {task.class_name(index) for index, count in enumerate(counts) if count}
-    verdicts: list[GateVerdict] = []
-    for gate in gates:
-        value = gate.measure(score, rows, trained)
-        passed = value is not None and _COMPARISONS[gate.comparison](round(value, 12), gate.bound)
-        verdicts.append({"require": gate.text, "value": value, "passed": passed})
-    return verdicts
+    return [
+        _against(gate, score, rows, baseline)
+        if baseline is not None and (gate.is_relative or gate.metric in _CHANGES)
+        else _verdict(gate, gate.measure(score, rows, trained), gate.bound)
+        for gate in gates
+    ]
+
+
+def _verdict(gate: Gate, value: float | None, bound: float | None) -> GateVerdict:
+    passed = value is not None and bound is not None and _COMPARISONS[gate.comparison](round(value, 12), bound)
+    verdict = GateVerdict(require=gate.text, value=value, passed=passed)
+    if gate.is_relative:
+        verdict["bound"] = bound
+    return verdict
+
+
+def _against(gate: Gate, score: Score, rows: Sequence[ClassRow], baseline: Comparison) -> GateVerdict:
+    if gate.metric in _CHANGES:
+        return _verdict(gate, baseline["better"] if gate.metric == "better" else baseline["worse"], gate.bound)
+    old_rows = [row for each in baseline.get("outputs", {"": baseline}).values() for row in class_rows(each).values()]
+    # A condition on every class holds each to its own figure, not to the weakest's.
+    is_on_each = gate.subject is None and gate.metric not in score
+    subjects = [row["name"] for row in rows if row["samples"]] if is_on_each else []
+    verdicts = []
+    for own in [replace(gate, subject=subject) for subject in subjects] or [gate]:
+        value, old = own.measure(score, rows, ()), own.measure(baseline, old_rows, ())
+        verdicts.append(_verdict(own, value, None if old is None else round(old + gate.bound, 12)))
+    return min(verdicts, key=lambda verdict: verdict["passed"])
 
 
 def _unscored(task: Task, index: int) -> ClassRow:
@@ -87,8 +128,12 @@ def _unscored(task: Task, index: int) -> ClassRow:
 
 
 def explain_failures(verdicts: Sequence[GateVerdict]) -> str | None:
+    def shown(value: float | None) -> str:
+        return "no value" if value is None else format(value, ".6g")
+
     failures = [
-        f"'{verdict['require']}' (found {'no value' if verdict['value'] is None else format(verdict['value'], '.6g')})"
+        f"'{verdict['require']}' (found {shown(verdict['value'])}"
+        + (f", against {shown(verdict['bound'])})" if "bound" in verdict else ")")
         for verdict in verdicts
         if not verdict["passed"]
     ]

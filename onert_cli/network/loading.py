@@ -1,8 +1,10 @@
 """Opens the user's files against a model, as a problem and its data sets."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -16,21 +18,21 @@ from onert_cli.data.naming import (
     Named,
     Port,
     as_labelled,
-    assign_inputs,
     assign_outputs,
     doubt_order,
     input_ports,
     output_ports,
 )
 from onert_cli.data.prefetch import Prefetching
-from onert_cli.data.readers import Given, Opened, Wanted, is_table, open_data, open_labels
+from onert_cli.data.readers import Given, Opened, Wanted, is_table, open_labels
 from onert_cli.data.readers.resizing import Resize
-from onert_cli.data.source import Source
+from onert_cli.data.source import Source, original
 from onert_cli.errors import DataError, ModelError, OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description
 from onert_cli.ir import Array, Shape
 from onert_cli.network.class_names import ClassNamer
+from onert_cli.network.data_opening import DataOpener, labels_in_archive, refuse_idle_flags
 from onert_cli.network.head_choice import HeadChooser
 from onert_cli.network.machine import open_machine
 from onert_cli.network.mask_loading import MaskOpener, as_map, is_folder
@@ -57,7 +59,9 @@ class Loader:
         self.file, self.model, self.options, self.events = file, file.model, options, events
         self.takes_values_as_given = takes_values_as_given
         self._training_feeds: Sequence[Feed] = ()
-        self._masks = MaskOpener()
+        self._masks, self._opener = MaskOpener(), DataOpener(file, options, events)
+        # Of the data that is being opened: its labels, or None if it needs none.
+        self._labels: Named | None = None
         self.description = read_description(file)
         for problem in self.description.problems:
             events.warn(problem)
@@ -70,14 +74,15 @@ class Loader:
         self, data: Named, labels: Named, loss: str | None, head: NewHead | None = None
     ) -> tuple[Problem, Dataset]:
         all_ports = [as_labelled(self.model, port) for port in output_ports(self.model)]
+        labels = labels or labels_in_archive(data, all_ports)
         given = assign_outputs(self.model, labels, all_ports, "--labels")
         ports = list(given)
-        if not given or self.options.label_column is not None:
+        if not given or (self.options.label_column is not None and not _label_table(data, labels)):
             ports += [port for port in all_ports if port not in given][:1]
         unnamed = len(ports) - sum(name is not None for name, _ in labels)
         for warning in doubt_order(self.model, "outputs", labels, unnamed, "--labels"):
             self.events.warn(warning)
-        self._masks.expect(labels)
+        self._expect(labels)
         problem, opened, feeds = self._pose(data, ports)
         graph, namer = problem.lower(self.file), ClassNamer(self.file, self.description, self.options, self.events)
         tasks: list[Task] = []
@@ -106,16 +111,21 @@ class Loader:
             raise UsageError("--ignore-label is for masks, whose labels give a class index for each pixel.")
         return self._announce(replace(problem, tasks=tasks), self._dataset(feeds, tasks, sources))
 
+    def _expect(self, labels: Named) -> None:
+        self._labels = labels
+        self._masks.expect(labels)
+
     def _announce(self, problem: Problem, dataset: Dataset) -> tuple[Problem, Dataset]:
         """Data that goes in as it is needs no word."""
         for chosen, feed in zip(problem.preprocessing, dataset.feeds, strict=True):
-            if chosen.origin is not Origin.DATA:
+            if chosen.origin is not Origin.DATA or feed.source.preparation:
                 self.events.note(f"'{feed.spec.port.name}' gets {chosen.describe(feed.spec, feed.source)['text']}.")
         return problem, dataset
 
-    def validation(self, problem: Problem, data: Named, labels: Named) -> Dataset:
-        self._masks.expect(labels)
-        opened, feeds = self._open_more(problem, data, "--val-data", needs_column=not labels)
+    def validation(self, problem: Problem, data: Named, labels: Named, flag: str = "--val-data") -> Dataset:
+        labels = labels or labels_in_archive(data, problem.outputs)
+        self._expect(labels)
+        opened, feeds = self._open_more(problem, data, flag, needs_column=not labels)
         given = assign_outputs(self.model, labels, problem.outputs, "--val-labels")
         if extra := [port.name for port in given if port not in problem.outputs]:
             raise UsageError(f"--val-labels names '{extra[0]}', which has no --labels and is not trained.")
@@ -123,6 +133,7 @@ class Loader:
         return self._dataset(feeds, problem.tasks, sources)
 
     def retained(self, problem: Problem, data: Named) -> Dataset:
+        self._labels = None
         return self._dataset(self._open_more(problem, data, "--retain", needs_column=False)[1])
 
     def _open_more(
@@ -135,7 +146,8 @@ class Loader:
             opened = self._open(data, wanted, flag, label_column)
             return opened, self._feeds(problem.inputs, opened)[0]
 
-        column = self.options.label_column if any(is_table(given) for _, given in data) else None
+        may_have_column = any(is_table(given) or is_folder(given) for _, given in data)
+        column = self.options.label_column if may_have_column else None
         try:
             opened, feeds = open_with(column)
         except OnertTrainError as error:
@@ -162,6 +174,7 @@ class Loader:
             raise ModelError(f"{self.file.name}: no input has any effect on {names}.")
         wanted = {port: wanted_by(port, operand, layout) for port, operand in operands.items()}
         opened = self._open(data, wanted, "--data", self.options.label_column)
+        refuse_idle_flags(self.options, [each.samples for each in opened.values()])
         specs = [fit_input(port, operand, opened[port].samples, layout) for port, operand in operands.items()]
         if len({spec.per_run for spec in specs}) > 1:
             sizes = ", ".join(f"{spec.per_run} for '{spec.port.name}'" for spec in specs)
@@ -176,24 +189,13 @@ class Loader:
     def _open(
         self, data: Named, wanted: Mapping[Port, Wanted], flag: str, label_column: str | int | None
     ) -> dict[Port, Opened]:
-        given = assign_inputs(self.model, data, flag)
-        if missing := [f"'{port.name}'" for port in wanted if port not in given]:
-            raise DataError(
-                f"No data is given for the input {', '.join(missing)}. Pass {flag} NAME=PATH for each, or in Python "
-                "a dict."
-            )
-        for warning in doubt_order(self.model, "inputs", data, sum(name is None for name, _ in data), flag):
-            self.events.warn(warning)
-        tables = [port for port in wanted if is_table(given[port])]
-        with_labels = (tables or list(wanted))[0]
-        return {
-            port: open_data(
-                given[port],
-                replace(wanted[port], resize=self._resize(port), sift=self._masks.sift(given[port])),
-                label_column if port == with_labels else None,
-            )
-            for port in wanted
+        sift = next(filter(None, (self._masks.sift(given) for _, given in data)), None)
+        needs_labels, table = self._labels is not None, _label_table(data, self._labels or [])
+        wanted = {
+            port: replace(each, resize=self._resize(port), sift=sift, needs_labels=needs_labels, label_table=table)
+            for port, each in wanted.items()
         }
+        return self._opener.open(data, wanted, flag, label_column)
 
     def _resize(self, port: Port) -> Resize:
         return choose_resize(port, self.description)
@@ -228,12 +230,13 @@ class Loader:
         if is_folder(given.get(port)):
             pictures = [each.samples for each in opened.values()]
             found = [self._masks.open(given[port], max(pictures, key=lambda each: each.is_image), output, width)]
-        elif port in given:
-            found = [open_labels(given[port], Wanted(port.names, shape, np.dtype(output.operand.type)))]
+        elif port in given and not (len(given) == 1 and any(each.are_from_table for each in opened.values())):
+            labels = open_labels(given[port], Wanted(port.names, shape, np.dtype(output.operand.type)))
+            found = [original(feeds[0].source).align(labels)]
         if not found:
             raise UsageError(
                 f"No labels are given for '{port.name}'. Pass {flag} PATH, a table with --label-column, "
-                "or a folder of pictures with one subfolder per class."
+                "or a folder with one subfolder per class."
             )
         _require_same_count([feeds[0].source, found[0]])
         return found[0]
@@ -258,6 +261,8 @@ class Loader:
             )
             for note in source.notes:
                 self.events.note(note)
+            for warning in source.warnings:
+                self.events.warn(warning)
             feeds[-1].check()
             if not self.takes_values_as_given:
                 for warning in check_values(feeds[-1], chosen[-1], self.model.main, self.description):
@@ -278,7 +283,15 @@ class Loader:
                 self.events.note(note)
             for warning in (*source.warnings, *task.check_labels(labels[-1])):
                 self.events.warn(warning)
-        return Dataset(feeds, labels, np.arange(len(feeds[0].source)))
+        ties = next((source.ties for feed in feeds if (source := original(feed.source)).ties), None)
+        return Dataset(feeds, labels, np.arange(len(feeds[0].source)), ties=ties)
+
+
+def _label_table(data: Named, labels: Named) -> Path | None:
+    """The only labels, if they are a table that could name the files of a folder."""
+    if len(labels) != 1 or not is_table(labels[0][1]) or not any(is_folder(given) for _, given in data):
+        return None
+    return Path(os.path.expanduser(str(labels[0][1])))
 
 
 def _require_same_count(sources: Sequence[Source]) -> None:

@@ -85,4 +85,4 @@ class MaskOpener:
 
 
 def _real(given: Given) -> str:
-    return os.path.realpath(os.path.expanduser(str(given)))
+    return os.path.realpath(os.path.expanduser(os.fspath(given) if isinstance(given, os.PathLike) else str(given)))

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from onert_cli.compiler.plan import compile_graph
 from onert_cli.compiler.sizing import choose_sizing
 from onert_cli.data.dataset import Batch, Dataset
@@ -65,9 +67,10 @@ class Network:
         `class_weights` go by task.
         """
         inputs: dict[int, Rows] = dict(zip(self.entries, batch.inputs, strict=True))
+        weights = (weight or 0.0) if batch.weights is None else np.float32(weight or 0.0) * batch.weights
         pairs = list(zip(self.objectives, batch.expected, strict=True))
         for (objective, expected), by_class in zip(pairs, class_weights or [None] * len(pairs), strict=True):
-            values = objective.feed(expected, batch.size, weight or 0.0, by_class)
+            values = objective.feed(expected, batch.size, weights, by_class)
             inputs.update(zip(objective.label_inputs, values, strict=True))
         results = executor.run(batch.runs, inputs, training=weight is not None)
         return [objective.outcome(results, expected[: batch.size]) for objective, expected in pairs]

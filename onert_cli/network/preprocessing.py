@@ -15,7 +15,7 @@ from onert_cli.data.inputs import Feed, InputSpec
 from onert_cli.data.naming import Port
 from onert_cli.data.readers.resizing import Resize
 from onert_cli.data.shapes import squeeze
-from onert_cli.data.source import Source
+from onert_cli.data.source import Source, original
 from onert_cli.formats import ModelDescription, Normalization
 from onert_cli.ir import Array, Clamp, Graph, Operand
 from onert_cli.options import DataOptions
@@ -62,7 +62,7 @@ class Preprocessing:
 
     def describe(self, spec: InputSpec, source: Source) -> InputTreatment:
         mean, std = self.normalization or RAW
-        return {
+        described: InputTreatment = {
             "input": spec.port.name,
             "origin": self.origin.value,
             "mean": list(mean),
@@ -70,8 +70,16 @@ class Preprocessing:
             "resize": None if self.resize is None else self.resize.value,
             "text": self._values_in_words(spec.operand, source) + _RESIZES.get(self.resize, ""),
         }
+        if (table := original(source)).is_from_table:
+            described["left_out_columns"] = list(table.left_out_columns)
+            if table.columns:
+                described["columns"] = list(table.columns)
+        return described
 
     def _values_in_words(self, operand: Operand, source: Source) -> str:
+        if source.preparation is not None:
+            mean, std = map(format_numbers, self.normalization or RAW)
+            return source.preparation.text + f", as (x - {mean}) / {std}" * (self.normalization is not None)
         if self.origin is Origin.RUNTIME:
             return "pixel - 128, as firmware sends it" if operand.type == "int8" else "the pixels as they are"
         if self.origin is Origin.ASSUMED:
@@ -110,6 +118,8 @@ def choose_preprocessing(
     if spec.operand.is_real and (options.input_mean or options.input_std):
         given = Normalization(tuple(options.input_mean or RAW.mean), tuple(options.input_std or RAW.std))
         return Preprocessing(Origin.FLAGS, given, resize)
+    if source.preparation is not None:
+        return Preprocessing(Origin(source.preparation.origin))
     origin, normalization = _for_pixels(spec, graph, description)
     if source.is_image or _holds_raw_pixels(spec, source, normalization):
         # Permute takes data of the input's own type as stored, which saves two passes over it.
@@ -120,15 +130,16 @@ def choose_preprocessing(
 def check_values(feed: Feed, chosen: Preprocessing, graph: Graph, description: ModelDescription) -> Iterator[str]:
     """Warnings about data that cannot be what the input was made for."""
     spec, source = feed.spec, feed.source
-    if chosen.origin not in (Origin.DATA, Origin.FLAGS) or _is_stored(feed) or not spec.operand.is_real:
+    is_checked = chosen.origin in (Origin.DATA, Origin.FLAGS) or source.preparation is not None
+    if not is_checked or _is_stored(feed) or not spec.operand.is_real:
         return
     values = feed.take(spread_over(source))
-    remedy = "Check --input-mean and --input-std." if chosen.origin is Origin.FLAGS else _SCALE_THEM
+    remedy = "Check --input-mean and --input-std." if chosen.normalization is not None else _SCALE_THEM
     if clipped := explain_saturation(values, source, spec.operand):
         yield f"{clipped} They are clipped. {remedy}"
         return
     origin, usual = _for_pixels(spec, graph, description)
-    if usual is None or not takes_pictures(spec):
+    if usual is None or source.preparation is not None or not takes_pictures(spec):
         return
     # Spectrograms have a picture's shape too, but not its range.
     if origin is Origin.RUNTIME and not (
@@ -146,6 +157,9 @@ def check_values(feed: Feed, chosen: Preprocessing, graph: Graph, description: M
 
 def check_alike(feed: Feed, training: Feed, flag: str) -> Iterator[str]:
     """A warning if the data of `flag` reaches the model on another scale than the training data."""
+    own_columns, trained_columns = feed.source.columns, training.source.columns
+    if own_columns != trained_columns and sorted(own_columns) == sorted(trained_columns):
+        yield f"{feed.source.name} has its columns in another order than {training.source.name}. Give --columns."
     if not feed.spec.operand.is_real:
         return
     values = [_real_values(each) for each in (feed, training)]

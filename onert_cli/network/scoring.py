@@ -1,7 +1,7 @@
 """Loss and metrics over a data set, and which of two scores is better."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
 from statistics import fmean
@@ -12,13 +12,36 @@ from onert_cli.events import Events
 from onert_cli.executor.executor import Executor
 from onert_cli.ir import Array
 from onert_cli.metrics import figures
+from onert_cli.network.answers import AnswerRecord
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.results import Score
-from onert_cli.tasks.base import Tally, Task
+from onert_cli.tasks.base import Outcome, Tally, Task
 
 # Larger is better: the tasks' quality, then the negated loss.
 Merit = tuple[float, float]
+
+
+def outcomes_of(
+    network: Network,
+    executor: Executor,
+    dataset: Dataset,
+    batch_size: int,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Iterator[list[Outcome]]:
+    """Each task's, a few answers at a time. A clip's answer is the mean of its windows'."""
+
+    def by_batch() -> Iterator[list[Outcome]]:
+        done = 0
+        for batch in dataset.in_order(batch_size):
+            outcomes = network.run(executor, batch)
+            on_progress(done := done + batch.size, len(dataset))
+            yield outcomes
+
+    if not dataset.has_clips:
+        return by_batch()
+    arrays = ([array for each in batch for array in (each.answers, each.expected, each.losses)] for batch in by_batch())
+    return ([Outcome(*means[at : at + 3]) for at in range(0, len(means), 3)] for means in dataset.by_answer(arrays))
 
 
 def score(
@@ -27,19 +50,28 @@ def score(
     dataset: Dataset,
     batch_size: int,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    record: AnswerRecord | None = None,
 ) -> Score:
-    tallies, done = [task.tally() for task in network.tasks], 0
-    for batch in dataset.in_order(batch_size):
-        for tally, outcome in zip(tallies, network.run(executor, batch), strict=True):
+    tallies = [task.tally() for task in network.tasks]
+    for outcomes in outcomes_of(network, executor, dataset, batch_size, on_progress):
+        for tally, outcome in zip(tallies, outcomes, strict=True):
             tally.add(outcome)
-        done += batch.size
-        on_progress(done, len(dataset))
+        if record is not None:
+            record.add(outcomes)
     return combine(network.tasks, tallies)
 
 
-def score_network(network: Network, machine: Machine, dataset: Dataset, events: Events, activity: str) -> Score:
+def score_network(
+    network: Network,
+    machine: Machine,
+    dataset: Dataset,
+    events: Events,
+    activity: str,
+    record: AnswerRecord | None = None,
+) -> Score:
     """With the file's own weights."""
-    scores = score(network, network.executor(machine), dataset, machine.batch_size, partial(events.progress, activity))
+    progress = partial(events.progress, activity)
+    scores = score(network, network.executor(machine), dataset, machine.batch_size, progress, record)
     if not math.isfinite(scores["loss"] or 0):
         raise DivergedError(
             f"{activity}: the loss is {scores['loss']}, so the model gives NaN or infinity on this data."

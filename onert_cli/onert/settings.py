@@ -9,7 +9,7 @@ from onert_cli.errors import UsageError
 from onert_cli.executor.paces import typical_rate
 from onert_cli.formats import ModelFile
 from onert_cli.onert.circle_plus import CirclePlus, encode_circle_plus, read_circle_plus
-from onert_cli.options import EvaluateOptions, FitOptions, SelectionOptions
+from onert_cli.options import FitOptions, ScoringOptions, SelectionOptions
 from onert_cli.training.job import Job
 from onert_cli.training.run import Trained
 from onert_cli.training.settings import RELATIVE_ADAM, Settings
@@ -32,7 +32,7 @@ def with_stored_settings(options: FitOptions, file: ModelFile) -> FitOptions:
     )
 
 
-def stored_loss(options: EvaluateOptions, file: ModelFile) -> str | None:
+def stored_loss(options: ScoringOptions, file: ModelFile) -> str | None:
     stored = read_circle_plus(file)
     return options.loss or (stored.loss if stored else None)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from onert_cli.metrics import METRICS, figures, format_metric, is_share
 from onert_cli.report.markup import tag
-from onert_cli.results import FitResult
+from onert_cli.results import FitResult, Score
 
 _WIDTH, _HEIGHT = 480, 250
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 466, 12, 210
@@ -18,11 +18,12 @@ _MOST_DOTS = 60
 Curve = dict[int, float]
 
 
-def curves(result: FitResult) -> Iterator[Element]:
+def curves(result: FitResult, epoch_0: Mapping[str, Score]) -> Iterator[Element]:
     kept = result.get("best_epoch") if result["settings"]["keep"] == "best" else None
     for metric in METRICS:
         series = {
-            name: {record["epoch"]: figures(record)[key] or 0.0 for record in result["history"]}
+            name: _start(epoch_0[name], metric)
+            | {each["epoch"]: figures(each)[key] or 0.0 for each in result["history"]}
             for name, key in (("training", metric), ("validation", f"val_{metric}"))
             if key in result["history"][0]
         }
@@ -30,6 +31,11 @@ def curves(result: FitResult) -> Iterator[Element]:
             legend = (tag("span", name, class_=f"key {name}") for name in series)
             caption = tag("figcaption", METRICS[metric].title, *legend)
             yield tag("figure", caption, _chart(metric, series, len(result["history"]), kept))
+
+
+def _start(score: Score, metric: str) -> Curve:
+    value = figures(score).get(metric)
+    return {} if value is None else {0: value}
 
 
 def _ticks(low: float, high: float, least_step: float = 0.0) -> Sequence[float]:
@@ -47,7 +53,7 @@ def _chart(metric: str, series: Mapping[str, Curve], epochs: int, kept: int | No
     levels = _ticks(min(values), max(values))
 
     def x(epoch: float) -> float:
-        return round(float(np.interp(epoch, (0.5, epochs + 0.5), (_LEFT, _RIGHT))), 1)
+        return round(float(np.interp(epoch, (0, epochs), (_LEFT, _RIGHT))), 1)
 
     def y(value: float) -> float:
         return round(float(np.interp(value, (levels[0], levels[-1]), (_BOTTOM, _TOP))), 1)
@@ -57,10 +63,10 @@ def _chart(metric: str, series: Mapping[str, Curve], epochs: int, kept: int | No
         label = f"{level * 100:g}%" if is_share(metric) else f"{level:g}"
         parts.append(tag("line", x1=_LEFT, x2=_RIGHT, y1=y(level), y2=y(level), class_="grid"))
         parts.append(tag("text", label, x=_LEFT - 6, y=y(level) + 4, text_anchor="end"))
-    for tick in _ticks(1, max(epochs, 2), least_step=1):
-        if 1 <= tick <= epochs:
+    for tick in _ticks(0, epochs, least_step=1):
+        if tick <= epochs:
             parts.append(tag("text", f"{tick:g}", x=x(tick), y=_BOTTOM + 18, text_anchor="middle"))
-    if kept:
+    if kept is not None:
         parts.append(tag("line", x1=x(kept), x2=x(kept), y1=_TOP, y2=_BOTTOM, class_="kept"))
         parts.append(tag("text", "best", x=x(kept), y=_TOP - 3, text_anchor="middle"))
     for name, curve in series.items():

@@ -21,14 +21,14 @@ def tag(name: str, /, *content: Content, **attributes: object) -> Element:
     return element
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[Content]]) -> Element:
+def table(header: Sequence[str], rows: Iterable[Sequence[Content]], style: str = "") -> Element:
     """The first cell of each row names it. Isolation keeps a right-to-left name from reordering its neighbours."""
     head = [tag("thead", tag("tr", *(tag("th", title, scope="col") for title in header)))] if header else []
     body = (
         tag("tr", tag("th", tag("bdi", name), scope="row"), *(tag("td", cell) for cell in cells))
         for name, *cells in rows
     )
-    return tag("div", tag("table", *head, tag("tbody", *body)), class_="scrolls")
+    return tag("div", tag("table", *head, tag("tbody", *body)), class_=f"scrolls {style}".strip())
 
 
 def note(text: str) -> Element:

@@ -6,11 +6,12 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from onert_cli.files import write_atomically
-from onert_cli.metrics import METRICS, describe_estimate, figures, format_metric
+from onert_cli.metrics import METRICS, describe_estimate, describe_test, figures, format_metric
 from onert_cli.options import PathLike
 from onert_cli.report.classes import class_sections
 from onert_cli.report.curves import curves
 from onert_cli.report.markup import Content, bar, difference, note, table, tag
+from onert_cli.report.mistakes import change_sections
 from onert_cli.results import EvaluateResult, FitResult, Judged, LayerChange, Score
 from onert_cli.wording import plural
 
@@ -18,7 +19,10 @@ _NOTHING_FETCHED = "default-src 'none'; style-src 'unsafe-inline'; img-src data:
 _MOST_OPEN_LAYERS = 20
 
 
-def write_fit_report(path: PathLike, result: FitResult, pictures: Iterable[Element] = ()) -> None:
+def write_fit_report(
+    path: PathLike, result: FitResult, epoch_0: Mapping[str, Score], samples: Iterable[Element]
+) -> None:
+    """`epoch_0` has the scores that the curves begin with, by their names."""
     scores = {"before": result["before"], "after": result["after"]}
     caveat = " The model learned from these, so expect less on new data." * (result["scored_on"] == "training")
     sections = [
@@ -26,21 +30,24 @@ def write_fit_report(path: PathLike, result: FitResult, pictures: Iterable[Eleme
         _cards(scores),
         note(f"Scored on {plural(result['scored_samples'], result['scored_on'] + ' sample')}.{caveat}"),
     ]
+    if test := result.get("test"):
+        sections += _cards({"before": test["before"], "after": test["after"]}), note(describe_test(test))
     if "search" in result:
         sections.append(note(describe_estimate(result["search"])))
     if "answers_kept" in result:
         sections.append(note(f"The model kept its answer on {result['answers_kept']:.1%} of the retained inputs."))
     if result["history"]:
-        sections += tag("h2", "Curves"), tag("div", *curves(result), class_="side-by-side")
-    sections += *_details(scores), *pictures, *_layers(result["changes"])
+        sections += tag("h2", "Curves"), tag("div", *curves(result, epoch_0), class_="side-by-side")
+    sections += *_details(scores), *samples, *_layers(result["changes"])
     sections += _settings(result, {"trainable_parameters": result["trainable_parameters"]})
     _write(path, f"Training of {Path(result['model']).name}", sections)
 
 
-def write_evaluation_report(path: PathLike, result: EvaluateResult, pictures: Iterable[Element] = ()) -> None:
-    scores: dict[str, Score] = {"": result}
+def write_evaluation_report(path: PathLike, result: EvaluateResult, samples: Iterable[Element]) -> None:
+    baseline = result.get("baseline")
+    scores: dict[str, Score] = {"baseline": baseline, "model": result} if baseline else {"": result}
     sections = [*_verdict(result), _cards(scores), note(f"Scored on {plural(result['samples'], 'sample')}.")]
-    sections += *_details(scores), *pictures, *_settings(result, {})
+    sections += *_details(scores), *(change_sections(baseline) if baseline else ()), *samples, *_settings(result, {})
     _write(path, f"Evaluation of {Path(result['model']).name}", sections)
 
 

@@ -10,6 +10,7 @@ from onert_cli.data.readers.arrays import class_name
 from onert_cli.errors import OnertTrainError
 from onert_cli.files import check_destination, is_stream
 from onert_cli.formats import ModelFile, read_description, rename_classes
+from onert_cli.formats.bundle import Bundle
 from onert_cli.formats.detector_labels import read_detector_labels, rename_detector_classes
 from onert_cli.formats.label_files import (
     USUAL_NAME,
@@ -18,8 +19,10 @@ from onert_cli.formats.label_files import (
     model_path,
     own_label_path,
     read_label_file,
+    read_packaged_labels,
     require_one_line,
 )
+from onert_cli.formats.output import output_container
 from onert_cli.options import PathLike
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.detection.task import Detection
@@ -44,6 +47,25 @@ def renamed_attachments(file: ModelFile, tasks: Sequence[Task]) -> dict[str, byt
     return attachments
 
 
+def bundled_label_files(original: ModelFile, tasks: Sequence[Task], output: PathLike) -> dict[str, bytes]:
+    """The `labels.txt` for the written bundle, if it has one for the first output."""
+    if not isinstance(output_container(original, output), Bundle):
+        return {}
+    task, old = tasks[0], None
+    with suppress(OnertTrainError):
+        old = read_packaged_labels(original)
+    main = original.model.main
+    if old is None or not task.class_count or not (task.port.position == 0 or isinstance(task, Detection)):
+        return {}
+    is_for_output = len(old.names) in main.operands[main.outputs[0]].shape
+    if not is_for_output and (task.classes.file is None or task.classes.file.path != old.path):
+        return {}
+    names = (*_background_line(task), *map(task.class_name, range(task.class_count)))
+    require_one_line(names)
+    is_right = tuple(map(class_name, old.names)) == names or not (task.has_names or task.output.head)
+    return {USUAL_NAME: (old if is_right else replace(old, names=names)).encode()}
+
+
 def label_files_beside(
     original: ModelFile, file: ModelFile, tasks: Sequence[Task], output: PathLike, has_new_head: bool
 ) -> list[LabelFile]:
@@ -51,7 +73,7 @@ def label_files_beside(
     files = []
     for task in () if is_stream(output) else tasks:
         position = 0 if isinstance(task, Detection) else task.port.position
-        if position is None or not task.class_count:
+        if position is None or not task.class_count or (position == 0 and bundled_label_files(original, tasks, output)):
             continue
         # An application that had to read a file beside the model goes on reading one.
         holds_names = len(_names_inside(file, task, task.class_count)) == task.class_count

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class Outcome:
     answers: Array
     expected: Array
     losses: Array
+
+
+class Reading(NamedTuple):
+    """One sample's answer, as people read it."""
+
+    text: str
+    confidence: float | None = None
 
 
 class Tally(ABC):
@@ -69,8 +76,11 @@ class Objective(ABC):
         return [self.loss.inputs[0]]
 
     @abstractmethod
-    def feed(self, expected: Array, samples: int, weight: float, class_weights: Array | None) -> Sequence[Rows]:
-        """The values of `label_inputs`. Rows of `expected` past `samples` only fill a run, and must not count."""
+    def feed(self, expected: Array, samples: int, weight: float | Array, class_weights: Array | None) -> Sequence[Rows]:
+        """The values of `label_inputs`. Rows of `expected` past `samples` only fill a run, and must not count.
+
+        `weight` is one for all the samples, or one for each.
+        """
 
     @abstractmethod
     def outcome(self, results: Mapping[int, Array], expected: Array) -> Outcome: ...
@@ -164,6 +174,17 @@ class Task(ABC):
     def regrets(self, outcome: Outcome, class_weights: Array | None) -> Array:
         """For each sample, how badly it is answered. Their mean ranks models as the metric does, with less noise."""
         return outcome.losses.astype(np.float64)
+
+    def errors(self, outcome: Outcome) -> Array:
+        """For each sample, how wrong its answer is: 0 if it is right."""
+        return self.regrets(outcome, None)
+
+    def read_answers(self, answers: Array) -> list[Reading] | None:
+        """None if they are too large to put in words."""
+        return None
+
+    def read_expected(self, expected: Array) -> list[str] | None:
+        return None
 
     @property
     def smooths(self) -> bool:

@@ -12,7 +12,7 @@ from onert_cli.data.labels import LabelForm, Labels
 from onert_cli.data.warping import Grid
 from onert_cli.ir import Array
 from onert_cli.results import Score
-from onert_cli.tasks.base import Outcome, Tally
+from onert_cli.tasks.base import Outcome, Reading, Tally
 from onert_cli.tasks.dense import BINARY, CATEGORICAL, DenseTask, count_by_sample, mean_f1, ratio
 from onert_cli.tasks.outputs import Output
 
@@ -59,13 +59,26 @@ class Classification(DenseTask):
     def count_right(self, outcome: Outcome) -> float:
         return count_by_sample(np.equal(*self.decide(outcome)))
 
+    def errors(self, outcome: Outcome) -> Array:
+        return np.asarray(np.not_equal(*self.decide(outcome)).mean((1, 2)))
+
+    def read_answers(self, answers: Array) -> list[Reading] | None:
+        if not self.has_one_position:
+            return None
+        classes, chances = self.answer(answers)[:, 0, 0], self.probabilities(answers)[:, 0, :, 0]
+        chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
+        return [Reading(self.class_name(best), float(row[best])) for best, row in zip(classes, chances, strict=True)]
+
+    def read_expected(self, expected: Array) -> list[str] | None:
+        return [*map(self.class_name, Labels.classes_of(expected)[:, 0, 0])] if self.has_one_position else None
+
     def tally(self) -> Tally:
         return Confusion(self)
 
     @property
     def ranks_by(self) -> str:
         """Most pixels of a mask are background, which accuracy would reward."""
-        return "accuracy" if math.prod(self.output.layout.positions) == 1 else "f1"
+        return "accuracy" if self.has_one_position else "f1"
 
     def quality(self, score: Score, class_weights: Array | None = None) -> float | None:
         if class_weights is None or self.ranks_by != "accuracy":

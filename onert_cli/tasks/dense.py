@@ -1,5 +1,6 @@
 """What the tasks have in common whose labels give a value for each element of one tensor."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -81,6 +82,19 @@ class DenseTask(Task):
         gives_logits = self.loss == BINARY and self.output.activation is None
         return answers > (0.0 if gives_logits else 0.5)
 
+    def probabilities(self, answers: Array) -> Array:
+        """Of each class, or of a yes, whatever form the output has them in."""
+        if self.output.activation is not None:
+            return np.exp(answers) if answers.size and answers.max() <= 0 > answers.min() else answers
+        if self.loss == CATEGORICAL:
+            odds = np.exp(answers - answers.max(2, keepdims=True))
+            return np.asarray(odds / odds.sum(2, keepdims=True))
+        return np.asarray(0.5 + 0.5 * np.tanh(answers / 2) if self.loss == BINARY else answers.clip(0, 1))
+
+    @property
+    def has_one_position(self) -> bool:
+        return math.prod(self.output.layout.positions) == 1
+
     def with_all_classes(self, answers: Array) -> Array:
         """A model from before --add-classes never answers with a new class."""
         missing = self.output.layout.width - answers.shape[2]
@@ -117,13 +131,12 @@ class DenseObjective(Objective):
         loss: Loss = self.loss.layer
         return loss.layout
 
-    def feed(self, expected: Array, samples: int, weight: float, class_weights: Array | None) -> Sequence[Rows]:
+    def feed(self, expected: Array, samples: int, weight: float | Array, class_weights: Array | None) -> Sequence[Rows]:
         per_run, _, width, _ = self.layout
         by_position = np.zeros_like(expected[:, :, 0])
-        if class_weights is None:
-            by_position[:samples] = weight
-        else:
-            by_position[:samples] = weight * class_weights[Labels.classes_of(expected[:samples])]
+        by_position[:samples] = np.reshape(weight, (-1, 1, 1))
+        if class_weights is not None:
+            by_position[:samples] *= class_weights[Labels.classes_of(expected[:samples])]
         return [values.reshape(len(expected) // per_run, -1) for values in (expected[:, :, :width], by_position)]
 
     def outcome(self, results: Mapping[int, Array], expected: Array) -> Outcome:

@@ -10,7 +10,7 @@ from onert_cli.data.labels import LabelForm
 from onert_cli.data.warping import Grid
 from onert_cli.ir import Array
 from onert_cli.results import Score
-from onert_cli.tasks.base import Outcome, Tally
+from onert_cli.tasks.base import Outcome, Reading, Tally
 from onert_cli.tasks.dense import BINARY, DenseTask, count_by_sample, mean_f1
 from onert_cli.tasks.outputs import Output
 
@@ -36,6 +36,18 @@ class MultiLabel(DenseTask):
 
     def count_right(self, outcome: Outcome) -> float:
         return count_by_sample(self.decide(outcome.answers) == (outcome.expected > 0.5))
+
+    def errors(self, outcome: Outcome) -> Array:
+        return np.asarray((self.decide(outcome.answers) != (outcome.expected > 0.5)).mean((1, 2, 3)))
+
+    def read_answers(self, answers: Array) -> list[Reading] | None:
+        names = self.read_expected(self.decide(answers))
+        return None if names is None else [*map(Reading, names)]
+
+    def read_expected(self, expected: Array) -> list[str] | None:
+        if not self.has_one_position:
+            return None
+        return [", ".join(map(self.class_name, np.flatnonzero(row > 0.5).tolist())) or "(none)" for row in expected]
 
     def tally(self) -> Tally:
         return _Decisions(self)

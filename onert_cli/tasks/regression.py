@@ -11,11 +11,12 @@ from onert_cli.data.shapes import scan
 from onert_cli.data.warping import Grid
 from onert_cli.ir import Array, Clamp
 from onert_cli.results import Score
-from onert_cli.tasks.base import Outcome, Tally
+from onert_cli.tasks.base import Outcome, Reading, Tally
 from onert_cli.tasks.dense import DenseTask
 from onert_cli.tasks.outputs import Output
 
 _CLEAR_FACTOR, _NEGLIGIBLE = 1.1, 0.01
+_MOST_READ_VALUES = 8
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,18 @@ class Regression(DenseTask):
 
     def following(self, picture: Grid) -> Following:
         return of_amounts(picture, values_over(picture, self.output.layout))
+
+    def errors(self, outcome: Outcome) -> Array:
+        return np.asarray(np.abs(outcome.answers - outcome.expected).mean((1, 2, 3)))
+
+    def read_answers(self, answers: Array) -> list[Reading] | None:
+        texts = self.read_expected(answers)
+        return None if texts is None else [*map(Reading, texts)]
+
+    def read_expected(self, expected: Array) -> list[str] | None:
+        if expected[0].size > _MOST_READ_VALUES:
+            return None
+        return [", ".join(f"{value:.5g}" for value in row.ravel().tolist()) for row in expected]
 
     def tally(self) -> Tally:
         return _Errors()

@@ -105,6 +105,9 @@ class Segmentation(Classification):
             found.append(1 - fmean([*(both[union > 0] / union[union > 0])] or [1.0]))
         return np.array(found)
 
+    def errors(self, outcome: Outcome) -> Array:
+        return self.regrets(outcome, None)
+
     def beats_guessing(self, score: Score) -> bool:
         """Background alone is right on most pixels, so the other classes decide."""
         _, *others = sorted(score["per_class"], key=lambda row: -row["samples"])
@@ -135,10 +138,10 @@ class _SpreadRows:
 
 
 class _MaskObjective(DenseObjective):
-    def feed(self, expected: Array, samples: int, weight: float, class_weights: Array | None) -> Sequence[Rows]:
+    def feed(self, expected: Array, samples: int, weight: float | Array, class_weights: Array | None) -> Sequence[Rows]:
         per_run, _, width, _ = self.layout
         weights = np.zeros_like(expected[:, :, 0])
-        weights[:samples] = weight
+        weights[:samples] = np.reshape(weight, (-1, 1, 1))
         if class_weights is not None:
             weights *= class_weights[MaskLabels.classes_of(expected)]
         by_run = expected.reshape(-1, per_run, *expected.shape[1:])

@@ -15,6 +15,7 @@ _STEP_SECONDS = 2.5e-4
 
 # For a run whose length is ours to choose.
 _MOST_RUN_SECONDS, _MOST_RUN_STEPS, _MOST_EPOCHS = 30.0, 2000, 300
+_HALF_AN_HOUR = 1800.0
 _MOST_SEARCH_SECONDS, _MOST_SEARCH_STEPS = 28.0, 6000
 # A few samples have only so much to tell, however often they are gone through.
 _MOST_SEARCH_EPOCHS = 800
@@ -79,6 +80,10 @@ class Budget:
     @property
     def is_dear(self) -> bool:
         return self.seconds(LEAST_EPOCHS) > _MOST_RUN_SECONDS
+
+    @property
+    def takes_hours(self) -> bool:
+        return self.seconds(LEAST_EPOCHS) > _HALF_AN_HOUR
 
     def for_search(self, epochs: int | None) -> float:
         """`epochs` are those that were asked for. A short run gets a short search."""

@@ -15,6 +15,8 @@ import numpy as np
 
 from onert_cli.data.dataset import Dataset, cut
 from onert_cli.data.inputs import Feed
+from onert_cli.data.sound.windows import SoundSource
+from onert_cli.data.source import original
 from onert_cli.errors import DataError
 from onert_cli.ir import Array
 from onert_cli.options import FitOptions, flag
@@ -24,7 +26,16 @@ from onert_cli.training.settings import Settings
 
 Fingerprint = Mapping[str, Any]
 
-_OPTIONS = ("class_weights", "classes", "add_classes", "input_mean", "input_std", "data_layout")
+_OPTIONS = (
+    "class_weights",
+    "classes",
+    "add_classes",
+    "input_mean",
+    "input_std",
+    "data_layout",
+    "sample_rate",
+    "frontend",
+)
 # Past this many values, only samples spread through the data are read, though never fewer than the least.
 _MOST_VALUES, _LEAST_SAMPLES = 1 << 24, 64
 _SAMPLES_AT_ONCE = 64
@@ -33,6 +44,8 @@ _SAMPLES_AT_ONCE = 64
 def take_fingerprint(job: Job, settings: Settings, options: FitOptions) -> Fingerprint:
     """As plain JSON, under the names that a message should use."""
     data, chosen = job.data, vars(settings) | {name: getattr(options, name) for name in _OPTIONS}
+    if isinstance(by_class := options.class_weights, Mapping) and set(by_class) == set(range(len(by_class))):
+        chosen["class_weights"] = [by_class[index] for index in range(len(by_class))]
     # Under a constant rate, more epochs only continue the same run.
     if settings.schedule == "constant":
         chosen["epochs"] = "any"
@@ -79,6 +92,8 @@ def _as_json(values: Fingerprint) -> Fingerprint:
 def _describe(dataset: Dataset | None) -> str | None:
     if dataset is None:
         return None
+    if dataset.is_live:
+        return f"{len(dataset)} samples of a Python object"
     shapes = [*(feed.spec.sample_shape for feed in dataset.feeds), *(each.layout.shape for each in dataset.labels)]
     count = min(len(dataset), max(_LEAST_SAMPLES, _MOST_VALUES // sum(map(math.prod, shapes))))
     digest = hashlib.sha256()
@@ -87,11 +102,13 @@ def _describe(dataset: Dataset | None) -> str | None:
             digest.update(_identify(feed, indices))
         for labels in dataset.labels:
             digest.update(labels.in_full(indices).astype("<f4").tobytes())
+    if dataset.weights is not None:
+        digest.update(dataset.weights[dataset.members].astype("<f4").tobytes())
     return f"{len(dataset)} samples with digest {digest.hexdigest()[:16]}"
 
 
 def _identify(feed: Feed, indices: Array) -> bytes:
-    """Pictures go by their file names, since decoders differ between machines in the last bit."""
-    if feed.source.is_image:
+    """Pictures and sounds go by their file names, since decoders differ between machines in the last bit."""
+    if feed.source.is_image or isinstance(original(feed.source), SoundSource):
         return b"/".join(os.fsencode(os.path.basename(feed.source.locate(index))) for index in indices.tolist())
     return feed.source.take(indices).astype("<c8" if feed.source.dtype.kind == "c" else "<f4").tobytes()

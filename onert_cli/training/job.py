@@ -1,11 +1,9 @@
 """Everything that a fit needs before its first step: the data, the network and the weights to train."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from onert_cli.compiler.selection import Selection, empty_selection_error, explain_cut_offs, select_weights
 from onert_cli.compiler.weights import Weight, WeightedLayer, find_layers
@@ -35,6 +33,7 @@ from onert_cli.tasks.base import Task
 from onert_cli.tasks.detection.task import Detection
 from onert_cli.tasks.outputs import NewHead
 from onert_cli.training.settings import Settings
+from onert_cli.training.weighing import choose_class_weights, read_sample_weights
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,7 @@ class Job:
     unseeded_augmentation: Callable[[int], Drawn] | None
     # Makes the model with a new head that starts from other samples.
     head_maker: Callable[[Dataset], bytes] | None
+    test: Dataset | None
 
     def count_parameters(self, weights: Sequence[Weight]) -> int:
         return sum(self.network.graph.operands[weight.operand].size for weight in weights)
@@ -70,7 +70,7 @@ class Job:
         """The values of the new head's operands, had it seen only these samples."""
         if self.head_maker is None:
             return {}
-        model = self.original.reread(self.head_maker(dataset)).model
+        model = self.original.reread(self.head_maker(dataset.weighted())).model
         return {weight.operand: model.operand(weight.origin).values() for weight in self.new_head if weight.origin}
 
 
@@ -89,12 +89,16 @@ def prepare_job(
     selection: Selection,
     machine: Machine,
     events: Events,
+    test_part: tuple[Any, Any] | None = None,
 ) -> Job:
+    """`test_part` is data and labels that only the finished model may see."""
     loader = choose_loader(file, named(data), named(labels), options, events)
     head = asked_head(options)
     problem, training = loader.labelled(named(data), named(labels), options.loss, head)
     if options.label_smoothing and not any(task.smooths for task in problem.tasks):
         raise UsageError(f"--label-smoothing is for cross-entropies, and the loss is {problem.tasks[0].loss}.")
+    if options.sample_weights is not None:
+        training = replace(training, weights=read_sample_weights(options.sample_weights, training))
     following = [task.following for task in problem.tasks]
     unseeded = augment(training, options.augment, 0, following)[0].augmentation
     training, kinds = augment(training, options.augment, options.seed, following)
@@ -103,12 +107,13 @@ def prepare_job(
         training, validation = split(training, options.val_split, options.seed)
     elif options.val_data is not None:
         validation = loader.validation(problem, named(options.val_data), named(options.val_labels))
+    test = test_part and loader.validation(problem, named(test_part[0]), named(test_part[1]), "the test part")
     if options.retain is not None:
         retained = loader.retained(problem, named(options.retain))
     task = problem.tasks[0]
     make_head = with_detector_head if isinstance(task, Detection) else with_new_head
     head_maker = partial(make_head, file, problem, machine, retained=retained) if head else None
-    start = file.reread(head_maker(training)) if head_maker else file
+    start = file.reread(head_maker(training.weighted())) if head_maker else file
     for note in explain_appending(file, problem.tasks[0].output):
         events.note(note)
     network = baseline = Network.build(start, problem)
@@ -118,7 +123,7 @@ def prepare_job(
     weights = select_weights(layers, selection)
     if not weights:
         raise empty_selection_error(layers)
-    for dataset in filter(None, (training, validation, retained)):
+    for dataset in filter(None, (training, validation, retained, test)):
         check_tokens(network, machine, dataset)
     widened = NewRanges(start, network)
     if settings.ranges == "auto":
@@ -129,7 +134,7 @@ def prepare_job(
         layers = find_layers(start.model, network.graph, network.losses)
         weights = select_weights(layers, selection)
     followers = Followers(start.model, [weight.origin for weight in weights if weight.origin])
-    class_weights = _class_weights(options, settings, problem.tasks, training)
+    class_weights = choose_class_weights(options, settings, problem.tasks, training)
     for warning in (
         *explain_cut_offs(layers),
         *followers.warnings(),
@@ -157,6 +162,7 @@ def prepare_job(
         widened.changes,
         unseeded,
         head_maker,
+        test,
     )
 
 
@@ -167,26 +173,3 @@ def _head_weights(file: ModelFile, task: Task, layers: Sequence[WeightedLayer]) 
     tensors = set(head_weights(file, task.detector))
     heads = (layer for layer in layers if any(weight.origin in tensors for weight in layer.weights))
     return list({weight.operand: weight for layer in heads for weight in layer.weights}.values())
-
-
-def _class_weights(
-    options: FitOptions, settings: Settings, tasks: Sequence[Task], training: Dataset
-) -> list[Array | None]:
-    """Those given go to the first task that has classes."""
-    if (given := options.class_weights) is None:
-        keeps_answers = bool(options.add_classes) or options.retain is not None
-        # The other optimizers compute on labels of classes just what Keras would.
-        if not settings.is_automatic and all(task.has_accuracy for task in tasks):
-            return []
-        pairs = zip(tasks, training.labels, strict=True)
-        usual = [task.usual_class_weights(labels, training.members, keeps_answers) for task, labels in pairs]
-        return usual if any(each is not None for each in usual) else []
-    labels = next((labels for labels in training.labels if labels.are_classes), None)
-    if labels is None:
-        raise UsageError("--class-weights needs labels that give each sample, or each position, one class.")
-    if isinstance(given, str):
-        counts = labels.class_counts(training.members)
-        given = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
-    elif len(given) != labels.class_count:
-        raise UsageError(f"--class-weights has {len(given)} values, but there are {labels.class_count} classes.")
-    return [np.array(given, np.float32) if each is labels else None for each in training.labels]

@@ -61,6 +61,8 @@ class Loop:
     progress: Progress = field(default_factory=Progress)
     # Called whenever the state is whole, with whether an epoch has just ended.
     on_rest: Callable[[bool], None] = lambda epoch_ended: None
+    # Whether the events have a say in when the run ends, which they have not in a trial.
+    may_stop: bool = False
 
     @property
     def steps_per_epoch(self) -> int:
@@ -79,6 +81,8 @@ class Loop:
         while len(progress.history) < self.epochs and not self._out_of_patience():
             self._finish_epoch(self._train_epoch())
             self.on_rest(True)
+            if self.may_stop and self.trainer.cluster.any(self.events.wants_stop()):
+                break
         if self.settings.keep == "best" and progress.best_weights is not None:
             self.trainer.parameters.master[...] = progress.best_weights
 

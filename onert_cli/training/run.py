@@ -111,7 +111,7 @@ class Run:
         trainer, data = workshop.trainer(recipe.head_only)
         # The frozen layers' one pass is part of the first epoch's work.
         progress = Progress(seconds=time.perf_counter() - start)
-        loop = Loop(trainer, self.settings.following(recipe), data, self.events, progress)
+        loop = Loop(trainer, self.settings.following(recipe), data, self.events, progress, may_stop=True)
         if checkpoint is not None and self.saved is not None:
             loop.progress = checkpoint.load(trainer.updater, loop.steps_per_epoch, recipe.epochs, self.cluster)
             self.events.note(f"Resuming from {checkpoint.path}, after step {loop.progress.step:,}.")

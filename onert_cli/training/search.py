@@ -34,8 +34,8 @@ _FEW_MISTAKES = 10
 # The budget is cut for this many trials of the first length, and for more before another fold is taken on.
 _FIRST_TRIALS, _TRIALS_FOR_A_FOLD = 4, 12
 _FEWEST_TRIAL_STEPS = 12
-# A head that scores this much on its own is not worth minutes of training for the layers beneath.
-_GOOD_ENOUGH = 0.9
+# A head that scores this much on its own is not worth minutes of training for the layers beneath, or hours.
+_GOOD_ENOUGH, _GOOD_ENOUGH_AGAINST_HOURS = 0.9, 0.7
 _KNOWS_SOME, _NOTICEABLE_SECONDS = 0.3, 5.0
 
 
@@ -133,7 +133,8 @@ class _Search:
     def _compare(self, first: Recipe, start: Recipe, knows_data: bool) -> Choice:
         budget, is_trained = self._budgets[False], knows_data and not self._job.new_head
         head = self._best_head(first) if self._tries_head else None
-        if head is not None and budget.is_dear and self._quality(head) >= _GOOD_ENOUGH:
+        is_enough = _GOOD_ENOUGH_AGAINST_HOURS if budget.takes_hours else _GOOD_ENOUGH
+        if head is not None and budget.is_dear and self._quality(head) >= is_enough:
             return self._report(head, head, start)
         if self._length < 1 and budget.steps(first.epochs * self._length, 1 - 1 / FOLDS) < _FEWEST_TRIAL_STEPS:
             untried = replace(first, lr=self._asked.lr or (_TIMID_RATES[-1][1] if knows_data else _NEAR_RATE))
@@ -219,10 +220,11 @@ class _Search:
         before, after = (self._evidence[recipe].score for recipe in (start, tried))
         if before is None or after is None:
             return Choice(chosen)
+        training = self._job.data.training
         search = Search(
             trials=self._trials.count,
             steps=self._trials.steps,
-            held_out_samples=sum(len(held_out) for _, held_out in self._trials.folds),
+            held_out_samples=sum(len(training.subset(held_out).answered()) for _, held_out in self._trials.folds),
             before=figures(before),
             after=figures(after),
         )

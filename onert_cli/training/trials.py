@@ -11,7 +11,7 @@ from onert_cli.data.dataset import Dataset, Datasets
 from onert_cli.errors import DivergedError
 from onert_cli.events import Events
 from onert_cli.ir import Array
-from onert_cli.network.scoring import combine
+from onert_cli.network.scoring import combine, outcomes_of
 from onert_cli.results import Score
 from onert_cli.tasks.base import Tally
 from onert_cli.training.loop import Loop
@@ -48,16 +48,24 @@ class Evidence:
 
 def make_folds(dataset: Dataset) -> list[tuple[Array, Array]]:
     """The places to train on and those to score. Each class is spread over the folds, and no seed is involved."""
-    classes = dataset.classes()
-    classes = np.zeros(len(dataset), np.intp) if classes is None else classes
+    units = dataset.answered()
+    classes = units.classes()
+    classes = np.zeros(len(units), np.intp) if classes is None else classes
     places = np.argsort(classes, kind="stable")
     _, starts, sizes = np.unique(classes[places], return_index=True, return_counts=True)
     rank, size = np.arange(len(places)) - starts.repeat(sizes), sizes.repeat(sizes)
     runs = np.minimum(size, FOLDS * _RUNS_IN_A_FOLD)
     # Small classes begin at different folds, so that the folds come out even.
     fold = (rank * runs // size + starts.repeat(sizes)) % FOLDS
-    folds = [(np.sort(places[fold != number]), np.sort(places[fold == number])) for number in range(FOLDS)]
-    return [(rest, _thinned(held_out, MOST_HELD_OUT)) for rest, held_out in folds if len(rest) and len(held_out)]
+    if dataset.has_clips:
+        # A class's only clip may be an hour long, and no trial could do without it.
+        fold[size == 1] = FOLDS
+    folds = []
+    for number in np.intersect1d(fold, range(FOLDS)):
+        held_out = dataset.with_clips_of(units.subset(np.sort(places[fold == number])))
+        rest = dataset.apart_from(held_out)
+        folds.append([np.searchsorted(dataset.members, part.members) for part in (rest, held_out)])
+    return [(rest, _thinned(held_out, MOST_HELD_OUT)) for rest, held_out in folds if len(rest)]
 
 
 def _thinned(places: Array, most: int) -> Array:
@@ -141,11 +149,10 @@ def _regrets(
     trainer: Trainer, dataset: Dataset, class_weights: Sequence[Array | None], tallies: Sequence[Tally]
 ) -> Array:
     network, found = trainer.network, []
-    for batch in dataset.in_order(max(trainer.settings.batch_size, 32)):
-        outcomes = network.run(trainer.executor, batch)
+    for outcomes in outcomes_of(network, trainer.executor, dataset, max(trainer.settings.batch_size, 32)):
         for tally, outcome in zip(tallies, outcomes, strict=False):
             tally.add(outcome)
         parts = zip_longest(network.tasks, outcomes, class_weights)
         with np.errstate(all="ignore"):
             found.append(sum(task.regrets(outcome, weights) for task, outcome, weights in parts))
-    return np.concatenate(found)
+    return np.concatenate(found) * (1 if dataset.weights is None else dataset.weights[dataset.answered().members])

@@ -98,7 +98,8 @@ def test_class_names_are_composed_and_stripped(convert):
         ("x.npy", lambda content: content.replace(b"(4,", b"(0,"), "no samples"),
         ("x.npz", bytes, "not an .npz file"),
         ("x.bin", bytes, "is a NumPy file"),
-        ("x.xlsx", bytes, "CSV UTF-8"),
+        ("x.xlsx", bytes, "not an .xlsx workbook"),
+        ("x.ods", bytes, "CSV UTF-8"),
         ("x.pkl", bytes, "cannot tell its format"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Arrays, NumPy files, raw bytes, tables and pictures, each opened as a `Source`."""
+"""Arrays, NumPy files, raw bytes, tables, and folders of files, each opened as a `Source`."""
 
 from onert_cli.data.readers.arrays import ArraySource
 from onert_cli.data.readers.opening import Given, is_table, open_data, open_labels

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES
 from onert_cli.data.readers.opening import Given, is_table
-from onert_cli.data.readers.picture_folder import PICTURE_SUFFIXES
 
 _ANNOTATION_SUFFIXES = (".json", ".xml", ".yaml", ".yml")
 _SNIFFED_BYTES = 8192

@@ -10,6 +10,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -51,6 +52,13 @@ def open_npz(path: Path, key: str | None, wanted: Wanted, usual_keys: Sequence[s
         raise DataError(
             f"{path} is damaged or is not an .npz file ({error}). Save it again with numpy.savez."
         ) from error
+
+
+def array_names(path: Path) -> list[str]:
+    """Of an .npz file. Empty if it cannot be read, which opening it will explain."""
+    with suppress(OSError, *_ZIP_ERRORS), zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    return []
 
 
 def open_raw(path: Path, wanted: Wanted) -> StoredArray:

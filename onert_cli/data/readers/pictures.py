@@ -12,8 +12,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from onert_cli import limits
 from onert_cli.data.draws import Draw
-from onert_cli.data.readers.arrays import ArraySource
-from onert_cli.data.readers.picture_folder import PICTURE_SUFFIXES, classes_of, list_folder
+from onert_cli.data.readers.catalogue import Catalogue
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES
 from onert_cli.data.readers.resizing import Resize, placement, resize
 from onert_cli.data.readers.wanted import Opened, Wanted
 from onert_cli.data.source import Source
@@ -37,26 +37,11 @@ _DECODING_ERRORS = (
 )
 
 
-def read_pictures(path: Path, wanted: Wanted) -> Opened:
-    """A picture, a folder of them, or a folder with a subfolder per class. Checks every file."""
-    if not path.is_dir():
-        check_picture(path)
-        return Opened(PictureSource(str(path), path.parent, [Path(path.name)], wanted))
-    listing = list_folder(path)
-    pictures = [file for file in listing.files if is_picture(path / file)]
-    if not pictures:
-        raise DataError(f"{path} holds no pictures. Put them in one subfolder per class.")
-    others = sorted(set(listing.files) - set(pictures))
-    pictures = wanted.sift(pictures) if wanted.sift else pictures
-    classes = classes_of(path, pictures)
-    samples = PictureSource(str(path), path, pictures, wanted)
-    for picture in pictures:
-        check_picture(path / picture)
-    if others:
-        samples.notes += (f"{path}: left out {len(others):,} files that are not pictures, such as {others[0]}.",)
-    if empty := sorted(set(listing.subfolders) - {picture.parts[0] for picture in pictures}):
-        samples.notes += (f"{path}: left out the subfolders {empty}, which hold no pictures.",)
-    return Opened(samples, None if classes is None else _FolderLabels(classes, samples))
+def read_pictures(listed: Catalogue, wanted: Wanted) -> Opened:
+    """Checks every file."""
+    for picture in listed.files:
+        check_picture(listed.folder / picture)
+    return listed.opened(PictureSource(listed.name, listed.folder, listed.files, wanted))
 
 
 @dataclass(frozen=True)
@@ -74,6 +59,7 @@ class PictureSource(Source):
     dtype = np.dtype(np.uint8)
     is_slow = True
     is_image = True
+    is_by_file = True
 
     def __init__(self, name: str, folder: Path, files: list[Path], wanted: Wanted) -> None:
         self.name = name
@@ -104,15 +90,6 @@ class PictureSource(Source):
     def placement(self, height: int, width: int) -> Draw:
         """Where a picture of this size lands in a sample."""
         return placement((height, width), self._frame.height, self._frame.width, self._frame.resize)
-
-
-class _FolderLabels(ArraySource):
-    def __init__(self, classes: list[str], pictures: Source) -> None:
-        super().__init__(np.array(classes), pictures.name)
-        self._pictures = pictures
-
-    def locate(self, index: int) -> str:
-        return self._pictures.locate(index)
 
 
 def _find_frame(wanted: Wanted, first: Path) -> _Frame:

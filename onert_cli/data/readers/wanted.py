@@ -2,15 +2,29 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from onert_cli.data.readers.resizing import Resize
 from onert_cli.data.source import Source
 from onert_cli.ir import Shape
+
+if TYPE_CHECKING:
+    from onert_cli.data.sound.hearing import Hearing
+
+
+@dataclass(frozen=True)
+class TableChoices:
+    """What the user says about a table. A column is a heading, or an index from 0."""
+
+    label: str | int | None = None
+    columns: Sequence[str] = ()
+    dropped: Sequence[str] = ()
+    text: str | int | None = None
+    window_step: int | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,13 @@ class Wanted:
     resize: Resize = Resize.STRETCH
     # Of a folder's pictures, those that are samples. None for all.
     sift: Callable[[Sequence[Path]], list[Path]] | None = None
+    table: TableChoices = TableChoices()
+    # Whether a folder's layout must give its files their classes.
+    needs_labels: bool = True
+    # A table of labels, which may name the files of a folder that are samples.
+    label_table: Path | None = None
+    # Asked only if the data turns out to be sounds.
+    hearing: "Callable[[], Hearing] | None" = None
 
     @property
     def size(self) -> int | None:
@@ -37,3 +58,5 @@ class Opened:
     samples: Source
     # Numbers, or class names as a unicode dtype. None when the data brings no labels of its own.
     labels: Source | None = None
+    # Whether those are the `label_table`'s, matched by file name.
+    are_from_table: bool = field(default=False, kw_only=True)

@@ -48,4 +48,5 @@ def with_max_detections(file: ModelFile, detector: Detector, count: int) -> Mode
         lists.update(reader.outputs)
     edits = {TensorId(file.model.entry, index): reshaped(graph.operands[index], 1, rows) for index in lists}
     drafted = write_drafts(file, {file.model.entry: draft})
-    return replace(file.reread(write_model(drafted, edits)), name=file.name, package=file.package)
+    changed = file.reread(write_model(drafted, edits))
+    return replace(changed, name=file.name, package=file.package, c_array=file.c_array)

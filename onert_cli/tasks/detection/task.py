@@ -164,7 +164,9 @@ class _BoxObjective(Objective):
     def imitated(self) -> Sequence[int]:
         return self.answers
 
-    def feed(self, expected: Array, samples: int, weight: float, class_weights: Array | None) -> Sequence[Array]:
+    def feed(
+        self, expected: Array, samples: int, weight: float | Array, class_weights: Array | None
+    ) -> Sequence[Array]:
         rows = np.zeros((len(expected), self.room, COLUMNS), np.float32)
         rows[..., CLASS] = NO_BOX
         rows[:, : expected.shape[1]] = expected[:, : self.room]

@@ -10,7 +10,7 @@ import yaml
 from onert_cli.data.readers.annotations.entries import Annotations, Line, read_name, read_text
 from onert_cli.data.readers.annotations.picture import find_pictures
 from onert_cli.data.readers.annotations.yolo import has_boxes, labels_beside, read_yolo
-from onert_cli.data.readers.picture_folder import list_folder
+from onert_cli.data.readers.folders import list_folder
 from onert_cli.errors import DataError
 
 YAML_SUFFIXES = (".yaml", ".yml")

@@ -6,16 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from charset_normalizer import from_bytes
-
 from onert_cli import limits
 from onert_cli.data.boxes import PLAIN
 from onert_cli.data.readers.arrays import class_name
 from onert_cli.errors import DataError
+from onert_cli.text_files import read_text_file
 
 Corners = tuple[float, float, float, float]
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # Far past any picture, and small enough that no arithmetic on it overflows.
 _LARGEST = 1e9
 
@@ -74,15 +72,7 @@ class Annotations:
 
 
 def read_text(path: Path) -> str:
-    """With every kind of line end as a line feed."""
-    if not path.is_file():
-        raise DataError(f"{path} is not a readable file. It may be a broken link.")
-    limits.ANNOTATION_BYTES.check(path.stat().st_size, str(path))
-    readings = from_bytes(path.read_bytes(), threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    reading = min(readings, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
-    if reading is None or "\0" in str(reading):
-        raise DataError(f"{path} is not text. Save it as UTF-8.")
-    return str(reading).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
+    return read_text_file(path, limits.ANNOTATION_BYTES)
 
 
 def read_number(value: object, what: str, place: Place) -> float:

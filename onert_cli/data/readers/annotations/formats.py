@@ -12,8 +12,8 @@ from onert_cli.data.readers.annotations.table import read_box_table
 from onert_cli.data.readers.annotations.voc import read_xml
 from onert_cli.data.readers.annotations.yolo import has_boxes, labels_beside, read_yolo
 from onert_cli.data.readers.arrays import class_name
+from onert_cli.data.readers.folders import list_folder
 from onert_cli.data.readers.opening import is_table
-from onert_cli.data.readers.picture_folder import list_folder
 from onert_cli.errors import DataError
 from onert_cli.formats.label_files import read_label_file
 

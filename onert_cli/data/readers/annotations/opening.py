@@ -21,7 +21,7 @@ from onert_cli.data.readers.annotations.formats import (
 from onert_cli.data.readers.annotations.pairing import pair
 from onert_cli.data.readers.annotations.picture import Picture, find_pictures, measure
 from onert_cli.data.readers.annotations.placing import place_boxes
-from onert_cli.data.readers.picture_folder import PICTURE_SUFFIXES
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES
 from onert_cli.data.readers.pictures import PictureSource
 from onert_cli.data.readers.wanted import Opened, Wanted
 from onert_cli.errors import DataError, UsageError

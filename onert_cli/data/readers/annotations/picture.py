@@ -14,7 +14,7 @@ from PIL import ExifTags
 from onert_cli.data.draws import Draw
 from onert_cli.data.readers.annotations.entries import Place
 from onert_cli.data.readers.arrays import class_name
-from onert_cli.data.readers.picture_folder import PICTURE_SUFFIXES, list_folder
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES, list_folder
 from onert_cli.data.readers.pictures import check_picture, open_picture
 from onert_cli.errors import DataError
 

@@ -20,7 +20,7 @@ from onert_cli.data.readers.annotations.entries import (
     read_size,
     read_text,
 )
-from onert_cli.data.readers.picture_folder import PICTURE_SUFFIXES
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES
 from onert_cli.data.readers.tables.numbers import NumberReader, is_number
 from onert_cli.data.readers.tables.rows import Row, split_rows
 from onert_cli.errors import DataError

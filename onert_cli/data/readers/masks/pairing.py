@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onert_cli.data.readers.arrays import class_name
-from onert_cli.data.readers.picture_folder import PICTURE_SUFFIXES, SPLIT_NAMES, list_folder
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES, SPLIT_NAMES, list_folder
 from onert_cli.errors import DataError
 from onert_cli.wording import plural
 

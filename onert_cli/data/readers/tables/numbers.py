@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal points or commas, thousands separators, percentages."""
+"""Numbers as people write them: decimal points or commas, thousands separators, percentages, brackets."""
 
 import math
 import re
@@ -25,6 +25,9 @@ def _readings(cell: str) -> dict[str, float]:
     text = cell.translate(_SPELLING)
     if text.lower() in _BOOLEANS:
         return dict.fromkeys(_PATTERNS, _BOOLEANS[text.lower()])
+    # Accounting formats put a negative number in brackets.
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1].strip()
     scale = 100 if text.endswith("%") else 1
     return {
         mark: float(re.sub(rf"[{_OTHER_MARK[mark]}\s'%]", "", text).replace(",", ".")) / scale

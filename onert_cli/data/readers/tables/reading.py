@@ -1,126 +1,149 @@
-"""Parses a table once into temporary files, which are then mapped like any other array."""
+"""Tables of numbers as samples: a row each, or windows over the rows."""
 
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from onert_cli.data.readers.arrays import ArraySource
-from onert_cli.data.readers.tables.labels import LabelColumn
-from onert_cli.data.readers.tables.layout import Layout, data_layout, labels_layout
-from onert_cli.data.readers.tables.numbers import NumberReader, is_number
-from onert_cli.data.readers.tables.rows import Row, first_rows, split_rows
+from onert_cli.data.readers.catalogue import Catalogue
+from onert_cli.data.readers.tables.files import open_rows
+from onert_cli.data.readers.tables.layout import Layout, find_layout, fit_columns, labels_layout
+from onert_cli.data.readers.tables.numbers import is_number
+from onert_cli.data.readers.tables.parsing import Parser, RowSource
+from onert_cli.data.readers.tables.rows import first_rows
+from onert_cli.data.readers.tables.series import Windows, fit_series, series_layout
 from onert_cli.data.readers.wanted import Opened, Wanted
-from onert_cli.data.source import Source
+from onert_cli.data.source import Picked, Source
 from onert_cli.errors import DataError
-from onert_cli.ir import Array
+
+_TEXT_IN_DATA = "If this column holds the labels, name it with --label-column; otherwise, with --drop-column."
+_TEXT_IN_LABELS = (
+    "A table of labels has one column, or several of numbers, with its rows in the samples' order. For a folder of "
+    "files, it may instead have a column of their names."
+)
 
 
-def read_table(path: Path, wanted: Wanted, label_column: str | int | None) -> Opened:
-    advice = "If this column holds the labels, name it with --label-column; otherwise delete it."
-    with _open_table(path, lambda head: data_layout(path, head, wanted.size, label_column), advice) as table:
-        samples, *labels = table.read()
-    return Opened(samples, *labels)
+def read_table(path: Path, wanted: Wanted) -> Opened:
+    return Opened(*_read([path], str(path), (), wanted)[:2])
+
+
+def read_recordings(listed: Catalogue, wanted: Wanted) -> Opened:
+    """A folder's tables. Their labels are in a column, or else each file's own."""
+    paths, names = [listed.folder / file for file in listed.files], list(map(str, listed.files))
+    if listed.has_label_columns:
+        wanted = replace(wanted, table=replace(wanted.table, label=None))
+    samples, labels, rows = _read(paths, listed.name, names, wanted)
+    opened = listed.opened(samples)
+    if labels is None and opened.labels is not None:
+        places = samples.last_rows if isinstance(samples, Windows) else np.arange(len(rows))
+        labels = Picked(opened.labels, rows.tables_of(places))
+    return replace(opened, labels=labels)
 
 
 def read_label_table(path: Path, wanted: Wanted) -> Source:
-    advice = "A table of labels has one column, or several of numbers, with its rows in the samples' order."
-    with _open_table(path, lambda head: labels_layout(path, head, wanted.size), advice) as table:
-        return table.read()[0]
+    warnings: list[str] = []
+    with Parser(_TEXT_IN_LABELS) as parser, open_rows(path, warnings) as (delimiter, rows):
+        layout = labels_layout(path, first_rows(rows), wanted.size)
+        parser.begin(layout, delimiter)
+        for row in chain(layout.body, rows):
+            parser.add(row)
+        source = parser.labels(str(path)) or parser.values(str(path))
+    source.notes, source.warnings = layout.notes, tuple(warnings)
+    return source
 
 
-class _TableSource(ArraySource):
-    def __init__(self, values: Array, name: str, rows: Array) -> None:
-        super().__init__(values, name, is_flat=True)
-        self._rows = rows
-
-    def locate(self, index: int) -> str:
-        return f"row {self._rows[index]}"
-
-
-@dataclass
-class _Table:
-    path: Path
-    layout: Layout
-    numbers: NumberReader
-    # Those after the layout's.
-    later_rows: Iterator[Row]
-    # What to do about a column that holds text.
-    text_advice: str
-
-    def read(self) -> list[Source]:
-        """The value columns and then the label column, as far as the table has them."""
-        layout, label = self.layout, self.layout.label
-        end = layout.used[-1] + 1
-        unused = sorted(set(range(end)) - set(layout.used))
-        with (
-            TemporaryFile() as value_spool,
-            TemporaryFile() as row_spool,
-            TemporaryFile() as label_spool,
-            TemporaryFile("w+", encoding="utf-8", newline="\n") as texts,
-        ):
-            labels = LabelColumn(texts, partial(self._place, column=label or 0))
-            for row in chain(layout.body, self.later_rows):
-                self._refuse_strays(row, [*unused, *range(end, len(row.cells))])
-                value_spool.write(array("d", self._values(row)))
-                row_spool.write(array("q", [row.number]))
-                if label is not None:
-                    labels.add(row.number, row.cell(label))
-
-            rows = _mapped(row_spool, np.int64)
-            parts = [_mapped(value_spool, np.float64).reshape(len(rows), -1)] if layout.values else []
-            if label is not None:
-                parts.append(_mapped(label_spool, labels.write(label_spool, self.numbers)))
-        sources: list[Source] = [_TableSource(part, str(self.path), rows) for part in parts]
-        sources[0].notes = layout.notes
-        return sources
-
-    def _values(self, row: Row) -> list[float]:
-        padded = row.cells + [""] * (self.layout.used[-1] + 1 - len(row.cells))
-        plain = self.numbers.read_plain([padded[column] for column in self.layout.values])
-        return plain or [self._value(row, column) for column in self.layout.values]
-
-    def _value(self, row: Row, column: int) -> float:
-        cell = row.cell(column)
-        try:
-            return self.numbers.read(cell)
-        except ValueError as cause:
-            message = f"{self._place(row.number, column)}: {cause}"
-        if cell and not is_number(cell):
-            has_numbers = any(is_number(other.cell(column)) for other in self.layout.body)
-            message += " Correct it or delete the row." if has_numbers else f" {self.text_advice}"
-        raise DataError(message)
-
-    def _refuse_strays(self, row: Row, outside: list[int]) -> None:
-        for column in outside:
-            if row.cell(column):
-                raise DataError(
-                    f"{self._place(row.number, column)}: {row.cell(column)[:40]!r} is in a column that most "
-                    "rows leave empty. Clear it, or put quotes around a cell that contains the delimiter."
-                )
-
-    def _place(self, row: int, column: int) -> str:
-        heading = self.layout.header.cell(column)[:40] if self.layout.header else ""
-        return f"{self.path}, row {row}, column {column + 1}" + (f" ({heading!r})" if heading else "")
+def holds_numbers(path: Path, wanted: Wanted) -> bool:
+    """Whether a row has numbers enough for the tensor, whatever else it has."""
+    with suppress(DataError), open_rows(path) as (_, rows):
+        for row in islice(rows, 40):
+            count = sum(map(is_number, row.cells))
+            if count >= (wanted.size or max(3, len(row.cells) - 1)):
+                return True
+    return False
 
 
-@contextmanager
-def _open_table(path: Path, find_layout: Callable[[list[Row]], Layout], text_advice: str) -> Iterator[_Table]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        delimiter, rows = split_rows(file, path)
-        layout = find_layout(first_rows(rows))
-        marked = (cell for row in layout.body for cell in row.cells if "." in cell or "," in cell)
-        yield _Table(path, layout, NumberReader(delimiter, marked), rows, text_advice)
+def _read(
+    paths: Sequence[Path], name: str, files: Sequence[str], wanted: Wanted
+) -> tuple[Source, Source | None, RowSource]:
+    """The samples, their labels, and the rows that they are made of."""
+    first: Layout | None = None
+    is_series, warnings = False, list[str]()
+    # Where a recording is broken off for certain, and where it has an empty line.
+    breaks, gaps = array("q"), array("q")
+    with Parser(_TEXT_IN_DATA) as parser:
+        for path in paths:
+            with open_rows(path, warnings) as (delimiter, rows):
+                layout = find_layout(path, first_rows(rows), wanted.table)
+                if first is None:
+                    first, is_series = _choose_columns(layout, wanted, is_in_folder=bool(files))
+                layout = first if path == first.path else _like(layout, first)
+                parser.begin(layout, delimiter)
+                identifying, identity = layout.series_columns if is_series else [], None
+                for row in chain(layout.body, rows):
+                    # A logger prints its header again when it restarts.
+                    if is_series and layout.header is not None and row.cells == layout.header.cells:
+                        identity = None
+                        continue
+                    if is_series and identity != (identity := [row.cell(column) for column in identifying]):
+                        breaks.append(parser.count)
+                    elif is_series and row.follows_gap:
+                        gaps.append(parser.count)
+                    parser.add(row)
+        assert first is not None
+        values, labels = parser.values(name, files), parser.labels(name, files)
+    samples = Windows(values, wanted, breaks, gaps) if is_series else values
+    samples.notes = (*first.notes, *samples.notes)
+    samples.warnings = (*warnings, *samples.warnings, *(_doubt_columns(first) if is_series else ()))
+    samples.columns = tuple(first.heading(column) or "" for column in first.values) if first.header else ()
+    samples.is_from_table, samples.left_out_columns = True, first.left_out
+    return samples, labels and samples.align(labels), values
 
 
-def _mapped(spool: IO[bytes], dtype: DTypeLike) -> Array:
-    spool.flush()
-    return np.memmap(spool, dtype, "r")
+def _choose_columns(layout: Layout, wanted: Wanted, is_in_folder: bool) -> tuple[Layout, bool]:
+    """Also whether a sample is a window of rows."""
+    if not layout.values:
+        raise DataError(f"{layout.path} has only the label column. Check that its delimiter is , ; | or a tab.")
+    if wanted.table.window_step:
+        return fit_series(layout, wanted), True
+    if wanted.size is None:
+        return layout, False
+    is_chosen = bool(wanted.table.columns)
+    if by_row := None if is_chosen else fit_columns(layout, lambda count: count == wanted.size):
+        return by_row, False
+    if len(layout.values) != wanted.size and is_in_folder:
+        return fit_series(layout, wanted), True
+    series = None if len(layout.values) == wanted.size else series_layout(layout, wanted)
+    if series is not None and len(series.values) in wanted.shape:
+        raise DataError(
+            f"{layout.path} has {len(series.values)} values in a row, but the model takes {list(wanted.shape)}. To cut "
+            "the table into windows of that many rows, pass --window-step N, such as 1."
+        )
+    return layout, False
+
+
+def _like(layout: Layout, first: Layout) -> Layout:
+    """With the columns of a folder's first table: by their headings, if both have them."""
+    if layout.header and first.header:
+        places = {(layout.heading(column) or "").casefold(): column for column in layout.used}
+        names = [(first.heading(column) or "").casefold() for column in first.values]
+        if missing := [name for name in names if name not in places]:
+            raise DataError(f"{layout.path} has no column {missing[0]!r}, which {first.path} has.")
+        if len(set(names)) == len(names):
+            values = [places[name] for name in names]
+            return replace(layout.without([each for each in layout.values if each not in values], ""), values=values)
+    if len(layout.used) != len(first.used):
+        raise DataError(f"{layout.path} has {len(layout.used)} columns, but {first.path} has {len(first.used)}.")
+    return replace(layout, values=[layout.used[first.used.index(column)] for column in first.values])
+
+
+def _doubt_columns(layout: Layout) -> list[str]:
+    return [
+        f"{layout.path}: {layout.title(column)} goes to the model, though it looks as if it {reason}. If so, a column "
+        "of readings is missing."
+        for column in layout.values
+        if not layout.left_out and (reason := layout.is_no_reading(column))
+    ]

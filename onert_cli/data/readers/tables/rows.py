@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -10,9 +10,10 @@ from typing import NamedTuple, TextIO
 from onert_cli import limits
 from onert_cli.data.readers.tables.numbers import is_number
 from onert_cli.errors import DataError
+from onert_cli.text_files import not_text
 
 # Rarest inside a cell first, which is how ties are broken.
-_DELIMITERS = "\t;|,"
+DELIMITERS = "\t;|,"
 _SNIFFED_LINES = 40
 _SNIFFED_CHARACTERS = 2000
 
@@ -22,6 +23,8 @@ class Row(NamedTuple):
     number: int
     # Stripped, and without the empty ones at the end.
     cells: list[str]
+    # Whether an empty row lies between it and the row before.
+    follows_gap: bool = False
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -29,7 +32,7 @@ class Row(NamedTuple):
 
 def split_rows(file: TextIO, path: Path) -> tuple[str, Iterator[Row]]:
     """The delimiter, and the rows that are not empty."""
-    lines = _lines(file, path)
+    lines = read_lines(file, path)
     first: list[str] = []
     sniffed: list[str] = []
     for line in lines:
@@ -42,19 +45,18 @@ def split_rows(file: TextIO, path: Path) -> tuple[str, Iterator[Row]]:
         delimiter, first[0] = declared[1], ""
     else:
         delimiter = _find_delimiter(sniffed[len(sniffed) // 2 :])
-    return delimiter, _rows(chain(first, lines), delimiter, path)
+    return delimiter, parse_rows(chain(first, lines), delimiter, path)
 
 
-def _lines(file: TextIO, path: Path) -> Iterator[str]:
-    advice = f'{path} is not UTF-8 text. Save it again as "CSV UTF-8", or with the encoding UTF-8.'
+def read_lines(file: TextIO, path: Path) -> Iterator[str]:
     try:
         while line := file.readline(limits.TABLE_LINE.most + 1):
             limits.TABLE_LINE.check(len(line), str(path))
             if "\0" in line:
-                raise DataError(advice)
+                raise not_text(path)
             yield line
-    except UnicodeDecodeError as error:
-        raise DataError(advice) from error
+    except UnicodeError as error:
+        raise not_text(path) from error
 
 
 def _find_delimiter(lines: list[str]) -> str:
@@ -65,25 +67,36 @@ def _find_delimiter(lines: list[str]) -> str:
         numbers = sum(is_number(cell.strip()) for row in rows for cell in row)
         return numbers, all(len(row) > 1 for row in rows)
 
-    best = max(_DELIMITERS, key=merit)
+    best = max(DELIMITERS, key=merit)
     numbers, splits_all = merit(best)
     # Spaces also occur in names such as "room 2", so they must yield more than a number a line.
     return " " if not splits_all and merit(" ")[0] > max(numbers, len(lines)) else best
 
 
-def _rows(lines: Iterator[str], delimiter: str, path: Path) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    number = 1
-    try:
-        for record in reader:
-            cells = list(map(str.strip, record))
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield Row(number, cells)
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(f"{path}, row {number}: {error}. Look for a quote that is never closed.") from error
+def parse_rows(lines: Iterator[str], delimiter: str, path: Path, has_quoting: bool = True) -> Iterator[Row]:
+    def records() -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quotechar='"' if has_quoting else None)
+        number = 1
+        try:
+            for record in reader:
+                yield number, record
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise DataError(f"{path}, row {number}: {error}. Look for a quote that is never closed.") from error
+
+    return tidy_rows(records())
+
+
+def tidy_rows(records: Iterable[tuple[int, Iterable[str]]]) -> Iterator[Row]:
+    """From each row's number and cells."""
+    follows_gap = False
+    for number, record in records:
+        cells = list(map(str.strip, record))
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield Row(number, cells, follows_gap)
+        follows_gap = not cells
 
 
 def first_rows(rows: Iterator[Row]) -> list[Row]:

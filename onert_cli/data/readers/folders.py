@@ -1,4 +1,4 @@
-"""Finds the pictures in a folder, and the class that each subfolder names."""
+"""Finds the files in a folder, and the class that each subfolder names."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,10 @@ PICTURE_SUFFIXES = frozenset({
     ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl", ".nef", ".orf", ".pbm", ".pgm", ".png", ".pnm", ".ppm",
     ".psd", ".raf", ".rw2", ".svg", ".tga", ".tif", ".tiff", ".webp",
 })  # fmt: skip
+SOUND_SUFFIXES = frozenset({
+    ".aac", ".aif", ".aiff", ".amr", ".au", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wave",
+    ".webm", ".wma",
+})  # fmt: skip
 _SYSTEM_NAMES = frozenset({"__macosx", "@eadir", "desktop.ini", "ehthumbs.db", "icon\r", "thumbs.db"})
 SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
 _MASK_FOLDERS = frozenset({"masks", "labels", "annotations"})
@@ -27,29 +31,29 @@ class Listing:
 
 
 def list_folder(folder: Path) -> Listing:
-    subfolders = [entry.name for entry in _entries(folder) if entry.is_dir()]
+    subfolders = [entry.name for entry in entries_of(folder) if entry.is_dir()]
     return Listing([path.relative_to(folder) for path in _files(folder, set())], subfolders)
 
 
-def classes_of(folder: Path, pictures: list[Path]) -> list[str] | None:
-    """Each picture's top subfolder, or None for a flat folder."""
-    loose = [picture for picture in pictures if len(picture.parts) == 1]
-    if len(loose) == len(pictures):
+def classes_of(folder: Path, files: list[Path]) -> list[str] | None:
+    """Each file's top subfolder, or None for a flat folder."""
+    loose = [file for file in files if len(file.parts) == 1]
+    if len(loose) == len(files):
         return None
     if loose:
         raise DataError(
             f"{folder / loose[0]} lies beside the class folders, so it has no class. Move it into one, or "
             f"out of {folder}."
         )
-    names = [class_name(picture.parts[0]) for picture in pictures]
-    if {name.lower() for name in names} <= SPLIT_NAMES and any(len(each.parts) > 2 for each in pictures):
+    names = [class_name(file.parts[0]) for file in files]
+    if {name.lower() for name in names} <= SPLIT_NAMES:
         raise DataError(
             f"{folder} holds the splits {sorted(set(names))}, not one subfolder per class. Give one of "
-            f"them, such as {folder / pictures[-1].parts[0]}."
+            f"them, such as {folder / files[-1].parts[0]}."
         )
     first, *others = sorted(set(names), key=lambda name: name.lower() != "images")
     if first.lower() == "images" and len(others) == 1 and others[0].lower() in _MASK_FOLDERS:
-        stems = [{each.stem for each in pictures if class_name(each.parts[0]) == name} for name in (first, *others)]
+        stems = [{each.stem for each in files if class_name(each.parts[0]) == name} for name in (first, *others)]
         if stems[0] == stems[1]:
             raise DataError(
                 f"{folder} holds pictures and their masks, not one subfolder per class. Give {folder / first} as the "
@@ -58,7 +62,11 @@ def classes_of(folder: Path, pictures: list[Path]) -> list[str] | None:
     return names
 
 
-def _entries(folder: Path) -> list[Path]:
+def is_about_the_data(file: Path) -> bool:
+    return file.name.lower().split(".")[0] in ("readme", "license", "licence")
+
+
+def entries_of(folder: Path) -> list[Path]:
     entries = [
         entry
         for entry in folder.iterdir()
@@ -77,7 +85,7 @@ def _files(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
     real = folder.resolve()
     if real in ancestors:
         return
-    for entry in _entries(folder):
+    for entry in entries_of(folder):
         if entry.is_dir():
             yield from _files(entry, ancestors | {real})
         else:

@@ -1,0 +1,129 @@
+"""`predict` as a table: each sample's class and confidence, or its values."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onert_cli.api.prediction import Predictions, prepare_prediction
+from onert_cli.compiler.endings import LOGISTIC
+from onert_cli.errors import UsageError
+from onert_cli.events import Events
+from onert_cli.files import write_atomically
+from onert_cli.formats import read_description
+from onert_cli.ir import Array
+from onert_cli.network.answers import name_sample
+from onert_cli.network.class_names import ClassNamer
+from onert_cli.options import DataOptions, PathLike
+from onert_cli.results import PredictResult
+from onert_cli.tasks.classification import Classification
+from onert_cli.tasks.dense import CATEGORICAL
+from onert_cli.tasks.outputs import Output, describe_output
+from onert_cli.tasks.recognition import usual_task
+from onert_cli.wording import as_cell
+
+TABLE_SUFFIXES = (".csv", ".json")
+_MOST_COLUMNS = 4096
+
+Answer = dict[str, Any]
+
+
+def run_answers(
+    model: PathLike, data: Any, tensors: Sequence[str], options: DataOptions, events: Events, output: PathLike | None
+) -> PredictResult:
+    prepared = prepare_prediction(model, data, tensors, options, events, output, as_scores=True)
+    graph, namer = prepared.network.graph, ClassNamer(prepared.file, read_description(prepared.file), options, events)
+    tasks: list[Classification | None] = []
+    for port, index in zip(prepared.problem.outputs, graph.outputs, strict=True):
+        operand = graph.operands[index]
+        has_scores = operand.is_real and operand.size and operand.per_sample
+        tasks.append(
+            _classifier(describe_output(port, graph, index, prepared.problem.inputs), namer) if has_scores else None
+        )
+        if tasks[-1] is None and (count := operand.size // prepared.problem.per_run) > _MOST_COLUMNS:
+            raise UsageError(
+                f"'{port.name}' has {count:,} values for each sample, which is too many for a table. Give -o NAME.npy, "
+                "or --draw FOLDER for masks."
+            )
+    namer.require_flag_used()
+    predictions = prepared.run(options, events)
+    answers = _gather(predictions, tasks, [name_sample(prepared.source, at) for at in prepared.answered.tolist()])
+    if output is not None:
+        events.saving(output)
+        write_atomically(output, (_as_csv if Path(output).suffix.lower() == ".csv" else _as_json)(answers).encode())
+    result = predictions.describe(model, output, events.warnings)
+    result["answers"] = answers
+    return result
+
+
+def _classifier(output: Output, namer: ClassNamer) -> Classification | None:
+    """None for an output of plain values. Without a softmax, only names make classes of several."""
+    if math.prod(output.layout.positions) != 1:
+        return None
+    width, usual = output.layout.width, usual_task(output)
+    names = namer.known_names(output.port, max(2, width)) if width > 1 or output.activation else None
+    if names is None:
+        return usual if isinstance(usual, Classification) else None
+    return Classification(output, usual.loss if output.activation else CATEGORICAL, names)
+
+
+def _gather(
+    predictions: Predictions, tasks: Sequence[Classification | None], names: Sequence[Mapping[str, Any]]
+) -> list[Answer]:
+    answers = [dict(name) for name in names]
+    for (name, array), task in zip(predictions.outputs.items(), tasks, strict=True):
+        for answer, own in zip(answers, _read(array, task), strict=True):
+            (answer.setdefault("outputs", {}).setdefault(name, {}) if len(tasks) > 1 else answer).update(own)
+    return answers
+
+
+def _read(array: Array, task: Classification | None) -> Iterator[Answer]:
+    if task is None:
+        # As text first, so that a float32 keeps its own short spelling.
+        rows = array.reshape(len(array), -1)
+        rows = rows.astype(str).astype(np.float64) if rows.dtype.kind == "f" else rows.real
+        yield from ({"values": [value if math.isfinite(value) else None for value in row.tolist()]} for row in rows)
+        return
+    scores = np.nan_to_num(array).reshape(len(array), *task.output.layout.folded)
+    if task.output.activation is None and 0 <= scores.min() <= scores.max() <= 1:
+        task = replace(task, loss="mse")
+    readings = task.read_answers(scores) or []
+    for row, best, reading in zip(scores, task.answer(scores).ravel().tolist(), readings, strict=True):
+        answer: Answer = {"class": reading.text, "class_index": best, "confidence": round(reading.confidence or 0, 6)}
+        if task.output.activation == LOGISTIC and row.size > 1:
+            answer["also"] = [task.class_name(at) for at in np.flatnonzero(row > 0.5).tolist() if at != best]
+        yield answer
+
+
+def as_columns(answer: Mapping[str, Any]) -> Answer:
+    """One flat row. The file's name stands for the sample's number, and the class's name for its index."""
+    row: Answer = {}
+    for key, value in answer.items():
+        if key == "outputs":
+            row |= {f"{name} {own}": cell for name, each in value.items() for own, cell in as_columns(each).items()}
+        elif key == "values":
+            row |= {"value" if len(value) == 1 else f"value {at}": cell for at, cell in enumerate(value)}
+        elif key == "also":
+            row[key] = "; ".join(value)
+        elif key != "class_index" and not (key == "sample" and answer.keys() & {"file", "place"}):
+            row[key] = value
+    return row
+
+
+def _as_csv(answers: Sequence[Answer]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(as_cell, as_columns(answers[0])))
+    for answer in answers:
+        writer.writerow(as_cell(cell) if isinstance(cell, str) else cell for cell in as_columns(answer).values())
+    return text.getvalue()
+
+
+def _as_json(answers: Sequence[Answer]) -> str:
+    return "[" + ",".join(f"\n{json.dumps(answer)}" for answer in answers) + "\n]\n"

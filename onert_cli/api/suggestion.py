@@ -1,0 +1,75 @@
+"""The `fit` command that suits a model, with stand-ins for the user's files."""
+
+import shlex
+
+from onert_cli.data.inputs import wanted_by
+from onert_cli.data.naming import input_ports, output_ports
+from onert_cli.data.shapes import squeeze
+from onert_cli.formats import ModelFile
+from onert_cli.formats.input_metadata import describe_inputs
+from onert_cli.ir import Clamp, Operand, Shape
+from onert_cli.network.hearing_choice import MICRO, likely_front_end
+from onert_cli.options import PathLike, RunOptions, flag
+from onert_cli.tasks.classification import Classification
+from onert_cli.tasks.detection.task import Detection
+from onert_cli.tasks.multi_label import MultiLabel
+from onert_cli.tasks.segmentation import Segmentation
+
+_LEAST_SIDE, _MOST_CHANNELS, _MOST_SENSORS, _LEAST_TOKENS, _LEAST_WAVEFORM, _LEAST_EMBEDDING = 8, 4, 16, 8, 8000, 128
+_TABLE = "--label-column label"
+
+
+def suggest_fit(model: PathLike, file: ModelFile, task: str | None, options: RunOptions) -> str:
+    chosen = [f"{flag(name)}={value}" for name in ("member", "signature") if (value := getattr(options, name))]
+    return f"{shlex.join(['onert-train', 'fit', str(model), *chosen])} {_data_flags(file, task)}"
+
+
+def _data_flags(file: ModelFile, task: str | None) -> str:
+    if task == Detection.name:
+        return "--data images/ --labels annotations.json"
+    if task == Segmentation.name:
+        return "--data images/ --labels masks/"
+    operands, inputs, outputs = file.model.main.operands, input_ports(file.model), output_ports(file.model)
+    answer = squeeze(operands[outputs[0].tensor].shape)
+    is_embedder = (
+        task not in (Classification.name, MultiLabel.name) and len(answer) == 1 and answer[0] >= _LEAST_EMBEDDING
+    )
+    has_classes = task in (Classification.name, MultiLabel.name) or is_embedder
+    files = _files_for(file, has_classes, has_one_value=not answer) if len(outputs) == 1 else None
+    if files is not None:
+        return files + " --classes auto" * is_embedder
+    data = [f"--data {port.position}=x{port.position}.npy" for port in inputs] if len(inputs) > 1 else ["--data x.npy"]
+    labels = [f"--labels {port.position}=y{port.position}.npy" for port in outputs[:4]]
+    return " ".join([*data, *(labels if len(outputs) > 1 else ["--labels y.npy"])])
+
+
+def _files_for(file: ModelFile, has_classes: bool, has_one_value: bool) -> str | None:
+    """None where only arrays will do."""
+    described, ports = describe_inputs(file), input_ports(file.model)
+    operands = [file.model.main.operands[port.tensor] for port in ports]
+    axes = squeeze(wanted_by(ports[0], operands[0], None).shape)
+    if not has_classes and not has_one_value:
+        return None
+    are_tokens = all(each.type in ("int32", "int64") for each in operands) and len(axes) == 1
+    if described.tokenizer is not None or (are_tokens and not 0 < axes[0] < _LEAST_TOKENS):
+        return f"--data sentences.csv {_TABLE}" + " --tokenizer vocab.txt" * (described.tokenizer is None)
+    if len(ports) > 1:
+        return None
+    if has_classes and (folder := _folder_for(axes, operands[0], has_rate=bool(described.audio))):
+        return folder
+    if len(axes) == 2 and axes[1] <= _MOST_SENSORS:
+        return f"--data readings.csv {_TABLE} --window-step 1"
+    return f"--data table.csv {_TABLE}" if len(axes) < 2 else None
+
+
+def _folder_for(axes: Shape, operand: Operand, has_rate: bool) -> str | None:
+    if has_rate:
+        return "--data sounds/"
+    grid = None if operand.quantization is None else Clamp.of_quantized(operand)
+    spans_micro_features = grid is not None and grid.low == 0 and 24 < grid.high < 27
+    if (front_end := likely_front_end(axes)) and (front_end != MICRO or spans_micro_features):
+        return f"--data sounds/ --frontend {front_end}"
+    if len(axes) == 1 and axes[0] >= _LEAST_WAVEFORM:
+        return "--data sounds/ --sample-rate 16000"
+    is_grey = len(axes) == 2 and min(axes) >= _LEAST_SIDE and max(axes) <= 2 * min(axes)
+    return "--data pictures/" if is_grey or (len(axes) == 3 and 0 < min(axes[::2], key=abs) <= _MOST_CHANNELS) else None

@@ -1,0 +1,181 @@
+"""A table of file names and their labels, in any order."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from onert_cli.data.readers.arrays import ArraySource, class_name
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES, SOUND_SUFFIXES
+from onert_cli.data.readers.tables.files import RECORDING_SUFFIXES
+from onert_cli.data.readers.tables.heading import LABEL_HEADING, counts_up
+from onert_cli.data.readers.tables.layout import Layout, find_column, used_columns
+from onert_cli.data.readers.tables.numbers import is_number
+from onert_cli.data.readers.tables.parsing import Parser
+from onert_cli.data.readers.tables.rows import DELIMITERS, Row
+from onert_cli.data.readers.tables.wordy import open_wordy_rows
+from onert_cli.data.source import Picked, Source
+from onert_cli.errors import DataError
+
+_SUFFIXES = PICTURE_SUFFIXES | SOUND_SUFFIXES | RECORDING_SUFFIXES
+# Caffe's and ImageNet's lists have a space between name and label.
+_DELIMITERS = DELIMITERS + " "
+_MOST_TITLES = 40
+
+
+class FileFinder:
+    """By as much of the end of a path as a table and a folder share, with or without the suffix."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        for file in files:
+            for name in {_folded(file.name), _folded(file.stem)}:
+                self._by_name[name].append(file)
+
+    def find(self, cell: str) -> list[Path]:
+        """Several if the name fits them equally well."""
+        asked = _as_path(cell)
+
+        def likeness(file: Path) -> tuple[int, bool, bool]:
+            pairs = zip(reversed(file.parts[:-1]), reversed(asked.parts[:-1]), strict=False)
+            shared = [_folded(own) == _folded(other) for own, other in pairs]
+            return [*shared, False].index(False), all(shared), asked.name in (file.name, file.stem)
+
+        candidates = self._by_name.get(_folded(asked.name), [])
+        best = max(map(likeness, candidates), default=None)
+        return [file for file in candidates if likeness(file) == best]
+
+
+def _folded(name: str) -> str:
+    return class_name(name).casefold()
+
+
+def _as_path(cell: str) -> PurePosixPath:
+    # The apostrophe is what keeps a spreadsheet from running a name as a formula.
+    return PurePosixPath(re.sub(r"^'(?=[=+@-])", "", cell).replace("\\", "/"))
+
+
+def _has_suffix(cell: str) -> bool:
+    return _as_path(cell).suffix.lower() in _SUFFIXES
+
+
+def named_files(path: Path, most: int | None = 2 * _MOST_TITLES) -> list[str]:
+    """The file names in its first rows, if it has a column of them."""
+    with suppress(DataError), open_wordy_rows(path, delimiters=_DELIMITERS) as (_, rows):
+        head = list(islice(rows, most))
+        for column in range(len(head[-1].cells) if head else 0):
+            if 2 * len(names := [row.cell(column) for row in head if _has_suffix(row.cell(column))]) >= len(head):
+                return [str(_as_path(name)) for name in names]
+    return []
+
+
+def read_keyed_table(
+    path: Path, folder: Path, files: Sequence[Path], label_column: str | int | None, needs_labels: bool = True
+) -> tuple[list[Path], Source | None] | None:
+    """Those of the folder's `files` that the table names, and their labels. None if it names no files."""
+    finder, warnings = FileFinder(files), list[str]()
+    with open_wordy_rows(path, warnings, _DELIMITERS) as (delimiter, all_rows):
+        rows = list(all_rows)
+    if (key := _find_key(rows, finder)) is None:
+        return None
+    start = next(at for at, row in enumerate(rows) if _has_suffix(row.cell(key)) or finder.find(row.cell(key)))
+    header, body = rows[start - 1] if start else None, rows[start:]
+    if header is not None and len(header.cells) < len(body[0].cells) - 1:
+        header = None
+    used = used_columns([header, *body] if header else body)
+    layout = Layout(path, header, body, [column for column in used if column != key], None, used)
+    rows_of = _match(layout, key, finder, folder)
+    named = [file for file in files if file in rows_of]
+    if not needs_labels:
+        return named, None
+    labels = _read_labels(_choose_labels(layout, label_column), delimiter)
+    labels.warnings = tuple(warnings)
+    for file, places in rows_of.items():
+        if len(places) > 1 and len(np.unique(labels.take(np.array(places)), axis=0)) > 1:
+            numbers = " and ".join(str(body[place].number) for place in places[:5])
+            raise DataError(f"{path}: rows {numbers} give {file} different labels. Keep one row for each file.")
+    return named, Picked(labels, np.array([rows_of[file][0] for file in named]))
+
+
+def _find_key(rows: Sequence[Row], finder: FileFinder) -> int | None:
+    """Names without a suffix, which may be mere row numbers or labels, must all be found and all differ."""
+    if not rows:
+        return None
+    columns = [[row.cell(column) for row in rows[min(_MOST_TITLES, len(rows) // 2) :]] for column in used_columns(rows)]
+    for column, cells in zip(used_columns(rows), columns, strict=True):
+        if 2 * sum(map(_has_suffix, cells)) > len(cells):
+            return column
+    for column, cells in zip(used_columns(rows), columns, strict=True):
+        whole = [row.cell(column) for row in rows[1:]]
+        found = sum(bool(finder.find(cell)) for cell in cells)
+        are_numbers = all(map(is_number, cells))
+        is_enough = all(map(finder.find, filter(is_number, [rows[0].cell(column), *whole]))) if are_numbers else found
+        if len(columns) > 1 and len(set(cells)) == len(cells) and is_enough:
+            return column
+    return None
+
+
+def _match(layout: Layout, key: int, finder: FileFinder, folder: Path) -> dict[Path, list[int]]:
+    """Each file's places among the rows."""
+    rows_of, missing = defaultdict(list), []
+    for place, row in enumerate(layout.body):
+        found = finder.find(row.cell(key))
+        if len(found) > 1:
+            raise DataError(
+                f"{layout.path}, row {row.number}: {row.cell(key)!r} could be {found[0]} or {found[1]} in {folder}. "
+                "Give it with its folder and suffix."
+            )
+        if found:
+            rows_of[found[0]].append(place)
+        else:
+            missing.append(row)
+    if missing:
+        others = f" Nor has it those of {len(missing) - 1:,} more rows." * (len(missing) > 1)
+        raise DataError(
+            f"{layout.path}, row {missing[0].number}: {folder} has no file {missing[0].cell(key)[:200]!r}.{others} "
+            "Add the file, or delete the row."
+        )
+    return rows_of
+
+
+def _choose_labels(layout: Layout, asked: str | int | None) -> Layout:
+    if asked is not None:
+        label = find_column(layout.path, layout.header or layout.body[0], layout.used, asked, "label column")
+        return replace(layout, values=[], label=label)
+    first = layout.used[0]
+    is_index = layout.heading(first) == "" or (len(layout.body) > 2 and counts_up(layout.cells(first)))
+    columns = [column for column in layout.values if column != first or not is_index or len(layout.values) == 1]
+    # A column called y may be half of a point.
+    titled = [each for each in columns if LABEL_HEADING.fullmatch(name := layout.heading(each) or "") and len(name) > 1]
+    if len(columns) == 1 or len(titled) == 1:
+        return replace(layout, values=[], label=(titled or columns)[0])
+    if columns and all(is_number(layout.body[0].cell(column)) for column in columns):
+        return replace(layout, values=columns)
+    listed = ", ".join(layout.title(column) for column in (titled or columns)[:12])
+    choice = f"could have its labels in {listed}. Name one with --label-column" if columns else "has no labels"
+    raise DataError(f"{layout.path} {choice}.")
+
+
+def _read_labels(layout: Layout, delimiter: str) -> Source:
+    with Parser("Name the column of labels with --label-column.") as parser:
+        parser.begin(layout, delimiter)
+        for row in layout.body:
+            parser.add(row)
+        labels = parser.labels(str(layout.path)) or parser.values(str(layout.path))
+    if layout.label is not None or layout.header is None:
+        return labels
+    # A column for each class, as Roboflow writes them.
+    names, values = (
+        [class_name(layout.heading(each) or "") for each in layout.values],
+        labels.take(np.arange(len(labels))),
+    )
+    if np.isin(values, (0, 1)).all() and all(names):
+        if (values.sum(1) == 1).all():
+            return ArraySource(np.array(names)[values.argmax(1)], labels.name)
+        labels.stated_names = tuple(names)
+    return labels

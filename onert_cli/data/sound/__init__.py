@@ -1,0 +1,1 @@
+"""Sound files to the windows, or the features, that a model takes."""

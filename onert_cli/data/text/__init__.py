@@ -1,0 +1,1 @@
+"""Sentences to the tokens that a model takes."""
