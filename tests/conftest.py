@@ -1,12 +1,17 @@
 import os
 import shutil
+import sys
 import sysconfig
+from collections import namedtuple
 from functools import partial
 from pathlib import Path
 
 import pytest
 
+from onert_cli.cli.main import main
 from tests.long_runs.support import call
+
+Run = namedtuple("Run", "code out err")
 
 
 def _folder_from(variable):
@@ -42,3 +47,18 @@ def mpiexec():
     # Keeps the ranks to shared memory and the loopback interface.
     local = {"UCX_TLS": "self,sm", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
     return partial(call, program, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo", **local)
+
+
+@pytest.fixture
+def command_line(tmp_path, monkeypatch, capsys):
+    """Runs onert-train in this process, in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["onert-train", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Run(stop.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -15,7 +15,9 @@ from onert_cli.tasks.detection.task import Detection
 from onert_cli.tasks.multi_label import MultiLabel
 from onert_cli.tasks.segmentation import Segmentation
 
-_LEAST_SIDE, _MOST_CHANNELS, _MOST_SENSORS, _LEAST_TOKENS, _LEAST_WAVEFORM, _LEAST_EMBEDDING = 8, 4, 16, 8, 8000, 128
+_LEAST_SIDE, _MOST_CHANNELS = 8, 4
+_MOST_AXES_OF_MOTION, _MOST_SENSORS = 9, 32
+_LEAST_TOKENS, _LEAST_WAVEFORM, _LEAST_EMBEDDING = 8, 8000, 128
 _TABLE = "--label-column label"
 
 
@@ -31,9 +33,8 @@ def _data_flags(file: ModelFile, task: str | None) -> str:
         return "--data images/ --labels masks/"
     operands, inputs, outputs = file.model.main.operands, input_ports(file.model), output_ports(file.model)
     answer = squeeze(operands[outputs[0].tensor].shape)
-    is_embedder = (
-        task not in (Classification.name, MultiLabel.name) and len(answer) == 1 and answer[0] >= _LEAST_EMBEDDING
-    )
+    is_wide = len(answer) == 1 and answer[0] >= _LEAST_EMBEDDING and answer != squeeze(operands[inputs[0].tensor].shape)
+    is_embedder = is_wide and task not in (Classification.name, MultiLabel.name)
     has_classes = task in (Classification.name, MultiLabel.name) or is_embedder
     files = _files_for(file, has_classes, has_one_value=not answer) if len(outputs) == 1 else None
     if files is not None:
@@ -57,7 +58,8 @@ def _files_for(file: ModelFile, has_classes: bool, has_one_value: bool) -> str |
         return None
     if has_classes and (folder := _folder_for(axes, operands[0], has_rate=bool(described.audio))):
         return folder
-    if len(axes) == 2 and axes[1] <= _MOST_SENSORS:
+    # With an axis of channels, a wider one is more likely a spectrogram.
+    if len(axes) == 2 and axes[1] <= (_MOST_AXES_OF_MOTION if len(operands[0].shape) > 3 else _MOST_SENSORS):
         return f"--data readings.csv {_TABLE} --window-step 1"
     return f"--data table.csv {_TABLE}" if len(axes) < 2 else None
 

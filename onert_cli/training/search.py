@@ -33,7 +33,7 @@ _FEW_SAMPLES, _FEWEST_SAMPLES = 100, 8
 _FEW_MISTAKES = 10
 # The budget is cut for this many trials of the first length, and for more before another fold is taken on.
 _FIRST_TRIALS, _TRIALS_FOR_A_FOLD = 4, 12
-_FEWEST_TRIAL_STEPS = 12
+_FEWEST_TRIAL_STEPS, _FAIR_LENGTH = 12, 0.5
 # A head that scores this much on its own is not worth minutes of training for the layers beneath, or hours.
 _GOOD_ENOUGH, _GOOD_ENOUGH_AGAINST_HOURS = 0.9, 0.7
 _KNOWS_SOME, _NOTICEABLE_SECONDS = 0.3, 5.0
@@ -142,7 +142,9 @@ class _Search:
         has_few = self._samples < _FEW_SAMPLES or self._samples * (1 - self._quality(start)) < _FEW_MISTAKES
         needed = _LEAD_OVER_START_WITH_FEW if has_few else _CLEAR_LEAD
         best, could_be_longer = self._walk(first, start, needed / 2 if is_trained else -math.inf)
-        if head is not None and self._lead(head, best) > _CLEAR_LEAD:
+        # The head's trial is never cut, so a lead over one that was may say no more than that.
+        is_fair = self._length > _FAIR_LENGTH or (head is not None and self._quality(head) >= _GOOD_ENOUGH)
+        if head is not None and is_fair and self._lead(head, best) > _CLEAR_LEAD:
             return self._report(head, head, start)
         if is_trained and self._lead(best, start) < needed:
             timid = self._timid(first, "No trial beat the starting model by more than noise")

@@ -6,33 +6,22 @@ import re
 import shlex
 import subprocess
 import sys
-from collections import namedtuple
 
 import numpy as np
 import pytest
 
-from onert_cli.cli.main import cli, main
+from onert_cli.cli.main import cli
 from tests.support.samples import ROOT, SAMPLES, digits
 
-Run = namedtuple("Run", "code out err")
 MODEL = SAMPLES / "digits.circle"
 DATA = ["--data", "x.npy", "--labels", "y.npy"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
+def run(command_line):
     for name, values in zip("xy", digits(count=64), strict=True):
         np.save(f"{name}.npy", values)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["onert-train", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return Run(stop.value.code or 0, *capsys.readouterr())
-
-    return run
+    return command_line
 
 
 def strict(text):

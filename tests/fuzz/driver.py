@@ -24,6 +24,14 @@ COUNTS = {
     "picture": 6_000,
     "annotation": 20_000,
     "mask": 4_000,
+    "bundle": 4_000,
+    "c_array": 4_000,
+    "sound": 4_000,
+    "sentences": 4_000,
+    "tokenizer": 4_000,
+    "series": 4_000,
+    "workbook": 4_000,
+    "export": 4_000,
 }
 
 

@@ -13,7 +13,7 @@ import warnings
 from pathlib import Path
 
 from onert_cli.errors import OnertTrainError
-from tests.fuzz import annotations, checkpoints, data, masks, models
+from tests.fuzz import annotations, checkpoints, containers, data, folders, masks, models
 
 MEMORY_BYTES, SECONDS = 2 << 30, 30
 # Each makes a mutant in a folder and uses it. It says how far it got, or raises one of our errors.
@@ -23,6 +23,8 @@ TARGETS = {
         *(models.model, models.rewrite, models.package),
         *(checkpoints.checkpoint, checkpoints.onert_checkpoint),
         *(data.table, data.array, data.picture, annotations.annotation, masks.mask),
+        *(containers.bundle, containers.c_array),
+        *(folders.sound, folders.sentences, folders.tokenizer, folders.series, folders.workbook, folders.export),
     )
 }
 

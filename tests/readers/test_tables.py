@@ -38,6 +38,9 @@ FORMS = {
     "thousands": lambda text: text.replace("1200", '"1,200"').replace("1234.5", '"1,234.5"'),
     "thousands with points": lambda text: semicolons(text).replace("1200", "1.200").replace("1234", "1 234"),
     "other spellings": lambda text: text.replace("0.75", "75%").replace("-", "\u2212").replace("30", "3E+1"),
+    "brackets": lambda text: text.replace("-1.25", "(1.25)").replace("-3.5", "( 3.5 )"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16, big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "sep line": lambda text: "sep=;\n" + semicolons(text),
     "title": lambda text: "Measurements, spring\n\n" + text,
     "padded title": lambda text: "Run 7,,,\n,,,\n" + text,
@@ -67,6 +70,13 @@ def test_every_form_reads_like_the_clean_one(table, form, labels, header, column
     assert everything(opened.labels).tolist() == [*labels, *labels]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("plain_rows", [1, 20_000])
+def test_an_accent_is_read_however_late_it_comes(table, encoding, plain_rows):
+    labels = open_data(table(("1,2,tea\n" * plain_rows + "3,4,10°C café\n").encode(encoding)), wanted(2), 2).labels
+    assert labels.take(np.array([plain_rows])).tolist() == ["10°C café"]
+
+
 def numbered(text, first=0):
     return "".join(f"{first + at},{line}\n" for at, line in enumerate(text.splitlines()))
 
@@ -80,9 +90,12 @@ def numbered(text, first=0):
         (lambda body: "400,410,420,class\n" + body, "row 1 is taken for a heading"),
         (lambda body: "Samples:,4\na,b,c,d\n" + body, "row 1 is taken for a heading"),
         (lambda body: "a,b,c,d\nmm,g,s,-\n" + body, "row 2 is taken for a heading"),
+        (lambda body: "a,b,c,d\n-,-,-,-\n" + body, "row 2 is taken for a heading"),
+        (lambda body: "a,b,c,d\n%,[-],°C,\n" + body, "row 2 is taken for a heading"),
+        (lambda body: "Time,a,b,c,d\n" + numbered(body, 70), "column 1 ('Time') holds times"),
         (lambda body: ",0,1,2,3\n" + numbered(body), "column 1 numbers the rows"),
         (lambda body: ",a,b,c,d\n" + numbered(body, 70), "column 1 numbers the rows"),
-        (lambda body: "ID,a,b,c,d\n" + numbered(body, 70), "column 1 numbers the rows"),
+        (lambda body: "ID,a,b,c,d\n" + numbered(body, 70), "column 1 ('ID') numbers the rows"),
         (numbered, "column 1 numbers the rows"),
         (each_line(lambda line: "take.wav," + line), "column 1 holds text"),
     ],
@@ -135,8 +148,9 @@ def test_samples_that_count_up_are_kept(table, rows):
         ("1,2,3\n", 3, "has 3 columns, so there is no label column 3"),
         ("a,b\n", None, "holds no samples"),
         ("\n \n", None, "is empty"),
-        ("1,2,café\n".encode("cp1252"), 2, 'Save it again as "CSV UTF-8"'),
-        ("1,2\n".encode("utf-16-le"), None, 'Save it again as "CSV UTF-8"'),
+        ("a,b,y\n-,-,cat\n3,4,dog\n", 2, "row 2, column 1 ('a'): '-' is not a number"),
+        ("1,(-2)\n3,4\n", None, "row 1, column 2: '(-2)' is not a number"),
+        ("1,2\n".encode("utf-16-le"), None, "Save it as UTF-8"),
     ],
 )
 def test_faults_name_row_column_and_cause(table, text, column, message):

@@ -105,6 +105,23 @@ def test_a_head_alone_trains_when_the_layers_beneath_are_dear_and_it_is_good(tmp
     assert stored(tmp_path / "out")["layer0/weights"].tobytes() == stored(path)["layer0/weights"].tobytes()
 
 
+@pytest.mark.parametrize(
+    ("takes_hours", "quality", "is_alone"), [(False, 0.8, False), (True, 0.8, True), (True, 0.5, False)]
+)
+def test_a_middling_head_wins_nothing_by_beating_a_trial_that_was_cut(
+    tmp_path, monkeypatch, takes_hours, quality, is_alone
+):
+    """Only the hours that all the layers would take can make it the choice."""
+    monkeypatch.setattr(Budget, "is_dear", True)
+    monkeypatch.setattr(Budget, "takes_hours", takes_hours)
+    monkeypatch.setattr(Budget, "for_search", lambda budget, _: budget.seconds(budget.epochs_for(150)))
+    monkeypatch.setattr("onert_cli.training.search._Search._quality", lambda *_: quality)
+    monkeypatch.setattr("onert_cli.training.search._Search._lead", lambda _, recipe, __: 9 * recipe.head_only)
+    x, path = np.random.default_rng(0).normal(size=(64, 4)), mlp(ending="SOFTMAX").save(tmp_path / "m.tflite")
+    result = onert_cli.fit(path, x, x[:, 0] > 0, tmp_path / "out", classes=2, keep="last")
+    assert (result["trainable_parameters"] == 5 * 2 + 2) == is_alone
+
+
 def test_folds_hold_out_every_sample_once_and_share_out_each_class(tmp_path, tried):
     x, y = digits(count=90)
     onert_cli.fit(FLOAT, x, y, tmp_path / "out", epochs=1)
