@@ -116,7 +116,9 @@ def test_a_middling_head_wins_nothing_by_beating_a_trial_that_was_cut(
     monkeypatch.setattr(Budget, "takes_hours", takes_hours)
     monkeypatch.setattr(Budget, "for_search", lambda budget, _: budget.seconds(budget.epochs_for(150)))
     monkeypatch.setattr("onert_cli.training.search._Search._quality", lambda *_: quality)
-    monkeypatch.setattr("onert_cli.training.search._Search._lead", lambda _, recipe, __: 9 * recipe.head_only)
+    monkeypatch.setattr(
+        "onert_cli.training.search._Search._lead", lambda _, recipe, over: 9 * (recipe.head_only > over.head_only)
+    )
     x, path = np.random.default_rng(0).normal(size=(64, 4)), mlp(ending="SOFTMAX").save(tmp_path / "m.tflite")
     result = onert_cli.fit(path, x, x[:, 0] > 0, tmp_path / "out", classes=2, keep="last")
     assert (result["trainable_parameters"] == 5 * 2 + 2) == is_alone
