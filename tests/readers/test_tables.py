@@ -39,6 +39,7 @@ FORMS = {
     "thousands with points": lambda text: semicolons(text).replace("1200", "1.200").replace("1234", "1 234"),
     "other spellings": lambda text: text.replace("0.75", "75%").replace("-", "\u2212").replace("30", "3E+1"),
     "brackets": lambda text: text.replace("-1.25", "(1.25)").replace("-3.5", "( 3.5 )"),
+    "minus last": lambda text: text.replace("-1.25", "1.25-"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "UTF-16, big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "sep line": lambda text: "sep=;\n" + semicolons(text),

@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+import unicodedata
 
 import openpyxl
 import pytest
@@ -40,6 +41,7 @@ FORMS = {
     "all quoted": written(HEADED, quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
     "title and empty rows": ("Reviews\n\n" + written(HEADED, lineterminator="\n\n")).encode(),
     "sep line": ("sep=;\n" + written(HEADED, delimiter=";")).encode(),
+    "accents apart": unicodedata.normalize("NFD", written(HEADED)).encode(),
     "label first": written([row[::-1] for row in HEADED]).encode(),
     "index and ids": written(
         [("", "id", "body", "liked"), *((at, f"r{at}", *row) for at, row in enumerate(ROWS))]

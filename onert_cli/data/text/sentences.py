@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -93,6 +94,11 @@ def _texts_of(given: Any) -> list[Any] | None:
     return list(given) if isinstance(next(iter(given), None), str) else None
 
 
+def _as_typed(text: str) -> str:
+    """A keyboard sends accents composed, however a file stores them."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
 def _is_text_file(file: Path) -> bool:
     return file.suffix.lower() == ".txt" and not is_label_file(file)
 
@@ -105,7 +111,7 @@ def _has_phrases(path: Path) -> bool:
 
 def _read_folder(given: Path | Part, wanted: Wanted) -> Sentences:
     listed = catalogue_folder(given, list_folder(Path(given)), _is_text_file, "text files", wanted)
-    texts = (read_text_file(listed.folder / file, limits.SENTENCE_BYTES).strip() for file in listed.files)
+    texts = (_as_typed(read_text_file(listed.folder / file, limits.SENTENCE_BYTES)) for file in listed.files)
     sentences = Sentences(listed.name, texts)
     sentences.locate, sentences.is_by_file = lambda index: str(listed.files[index]), True
     sentences.labels, sentences.are_labels_from_table = listed.labels, listed.is_table_given
@@ -127,7 +133,7 @@ def _read_table(path: Path, choices: TableChoices) -> Sentences:
             if not row.cell(column):
                 place = f"{path}, row {row.number}, {layout.title(column)}"
                 raise DataError(f"{place}: the sentence is empty. Fill it in or delete the row.")
-            return row.cell(column)
+            return _as_typed(row.cell(column))
 
         sentences = Sentences(str(path), map(read, chain(layout.body, rows)))
         sentences.labels, sentences.locate = parser.labels(str(path)), parser.values(str(path)).locate

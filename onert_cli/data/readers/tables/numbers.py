@@ -25,9 +25,11 @@ def _readings(cell: str) -> dict[str, float]:
     text = cell.translate(_SPELLING)
     if text.lower() in _BOOLEANS:
         return dict.fromkeys(_PATTERNS, _BOOLEANS[text.lower()])
-    # Accounting formats put a negative number in brackets.
+    # Accounting formats put a negative number in brackets, or its sign last.
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1].strip()
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
     scale = 100 if text.endswith("%") else 1
     return {
         mark: float(re.sub(rf"[{_OTHER_MARK[mark]}\s'%]", "", text).replace(",", ".")) / scale
