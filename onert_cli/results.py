@@ -65,8 +65,9 @@ class _GateVerdict(TypedDict):
 
 
 class GateVerdict(_GateVerdict, total=False):
-    # Where the baseline set it.
+    # Where the baseline set it, and the class or output that it is for.
     bound: float | None
+    subject: str | None
 
 
 class LayerChange(TypedDict):

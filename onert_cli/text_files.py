@@ -19,7 +19,7 @@ def encoding_of(content: bytes, path: Path) -> str:
     # Here, so that other runs do not pay for the import.
     from charset_normalizer import from_bytes
 
-    # A few short lines are too little for its own ranking, which takes '10°C' for '10Â°C'.
+    # Its own first choice for a few short lines is '10Â°C' for '10°C', so the likeliest that decodes is taken.
     readings = from_bytes(content, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
     reading = min(readings, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if reading is None:
@@ -40,9 +40,11 @@ def read_text_file(path: Path, limit: Limit) -> str:
 
 
 def open_text_file(path: Path) -> TextIO:
-    """For a file of any size: its first lines that are not plain ASCII stand for it."""
+    """For a file of any size: its first block that is not plain ASCII stands for it."""
     with path.open("rb") as file:
-        while (lines := file.read(_BLOCK_BYTES) + file.readline(1 << 25)) and lines.isascii():
+        while (block := bytearray(file.read(_BLOCK_BYTES))) and block.isascii():
             pass
-    # A line feed in UTF-16 has a second byte.
-    return path.open(encoding=encoding_of(lines + bytes(len(lines) % 2), path), newline="")
+        # A pair of ASCII bytes ends a character in all three encodings.
+        while not block[-2:].isascii() and (pair := file.read(2)):
+            block += pair
+    return path.open(encoding=encoding_of(bytes(block), path), newline="")

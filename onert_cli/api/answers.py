@@ -5,7 +5,6 @@ import io
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from onert_cli.api.prediction import Predictions, prepare_prediction
 from onert_cli.compiler.endings import LOGISTIC
+from onert_cli.data.classes import ClassNames
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.files import write_atomically
@@ -39,12 +39,15 @@ def run_answers(
 ) -> PredictResult:
     prepared = prepare_prediction(model, data, tensors, options, events, output, as_scores=True)
     graph, namer = prepared.network.graph, ClassNamer(prepared.file, read_description(prepared.file), options, events)
+    ends = prepared.file.model.main.outputs
     tasks: list[Classification | None] = []
     for port, index in zip(prepared.problem.outputs, graph.outputs, strict=True):
         operand = graph.operands[index]
         has_scores = operand.is_real and operand.size and operand.per_sample
         tasks.append(
-            _classifier(describe_output(port, graph, index, prepared.problem.inputs), namer) if has_scores else None
+            _classifier(describe_output(port, graph, index, prepared.problem.inputs), namer, ends)
+            if has_scores
+            else None
         )
         if tasks[-1] is None and (count := operand.size // prepared.problem.per_run) > _MOST_COLUMNS:
             raise UsageError(
@@ -62,15 +65,17 @@ def run_answers(
     return result
 
 
-def _classifier(output: Output, namer: ClassNamer) -> Classification | None:
-    """None for an output of plain values. Without a softmax, only names make classes of several."""
+def _classifier(output: Output, namer: ClassNamer, ends: Sequence[int]) -> Classification | None:
+    """None for an output of plain values. Without a softmax, only names or an ARG_MAX make classes of several."""
     if math.prod(output.layout.positions) != 1:
         return None
     width, usual = output.layout.width, usual_task(output)
+    is_argmax = output.port.position is not None and output.port.tensor not in ends
     names = namer.known_names(output.port, max(2, width)) if width > 1 or output.activation else None
-    if names is None:
+    if names is None and not is_argmax:
         return usual if isinstance(usual, Classification) else None
-    return Classification(output, usual.loss if output.activation else CATEGORICAL, names)
+    are_shares = output.reach.low >= 0 and output.reach.high <= 1
+    return Classification(output, usual.loss if output.activation or are_shares else CATEGORICAL, names or ClassNames())
 
 
 def _gather(
@@ -91,8 +96,6 @@ def _read(array: Array, task: Classification | None) -> Iterator[Answer]:
         yield from ({"values": [value if math.isfinite(value) else None for value in row.tolist()]} for row in rows)
         return
     scores = np.nan_to_num(array).reshape(len(array), *task.output.layout.folded)
-    if task.output.activation is None and 0 <= scores.min() <= scores.max() <= 1:
-        task = replace(task, loss="mse")
     readings = task.read_answers(scores) or []
     for row, best, reading in zip(scores, task.answer(scores).ravel().tolist(), readings, strict=True):
         answer: Answer = {"class": reading.text, "class_index": best, "confidence": round(reading.confidence or 0, 6)}

@@ -19,13 +19,19 @@ _MOST_MOVED = 100
 
 def compare(baseline: PathLike, score: Score, before: AnswerRecord, after: AnswerRecord) -> Comparison:
     """`score` and `before` are the baseline's."""
-    if [task.name for task in before.tasks] != [task.name for task in after.tasks]:
-        kinds = [" + ".join(task.name for task in record.tasks) for record in (before, after)]
+    old_tasks = _in_order_of(before.tasks, after.tasks)
+    if [task.name for task in old_tasks] != [task.name for task in after.tasks]:
+        kinds = [" + ".join(task.name for task in tasks) for tasks in (old_tasks, after.tasks)]
         raise DataError(f"With these labels {baseline} does {kinds[0]} and the model {kinds[1]}, which do not compare.")
     if len(before.indices) != len(after.indices):
         raise DataError(
             f"The data gives {baseline} {len(before.indices):,} samples and the model {len(after.indices):,}, so the "
             "two cannot be compared sample by sample."
+        )
+    if before.labels != after.labels and set(old_tasks[0].class_names) == set(after.tasks[0].class_names) != set():
+        raise DataError(
+            f"{baseline} has its classes in another order than the model, so an index means another class to each. "
+            "Give the labels as class names."
         )
     old, new = before.errors, after.errors
     # The worst first.
@@ -48,11 +54,21 @@ def compare(baseline: PathLike, score: Score, before: AnswerRecord, after: Answe
     ]
     better, worse = int(np.count_nonzero(new < old)), int(np.count_nonzero(new > old))
     return Comparison(
-        **_in_terms_of(score, before.tasks, after.tasks),
+        **_in_terms_of(score, old_tasks, after.tasks),
         model=str(baseline),
         better=better,
         worse=worse,
         changed=changed,
+    )
+
+
+def _in_order_of(old_tasks: Sequence[Task], tasks: Sequence[Task]) -> Sequence[Task]:
+    """Converters reorder outputs, so those of the same names go together."""
+    by_name = {task.port.name: task for task in old_tasks}
+    return (
+        [by_name[task.port.name] for task in tasks]
+        if by_name.keys() == {task.port.name for task in tasks}
+        else old_tasks
     )
 
 

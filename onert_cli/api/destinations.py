@@ -1,6 +1,6 @@
 """The files that `fit` writes: whatever could stop one is found before training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.files import atomic_file, check_destination, refuse_overwriting
 from onert_cli.formats import ModelFile, check_output, check_writable, output_format, save_model
-from onert_cli.formats.c_array import headers_stating, is_c_source
+from onert_cli.formats.bundle import Bundle
+from onert_cli.formats.c_array import headers_beside, states
 from onert_cli.formats.label_files import LabelFile
+from onert_cli.formats.output import output_container, source_to_keep
 from onert_cli.onert.settings import circle_plus_metadata, circle_plus_warnings
 from onert_cli.options import FitOptions, PathLike
 from onert_cli.rewrite.class_names import bundled_label_files, renamed_attachments
@@ -47,13 +49,19 @@ def check_result_can_be_stored(job: Job, settings: Settings, options: FitOptions
             events.warn(warning)
 
 
-def explain_new_length(original: ModelFile, written: ModelFile, output: PathLike) -> list[str]:
-    """A C array's length may be written down in a header too, which is not ours to change."""
-    old, new = len(original.content), len(written.content)
-    if original.c_array is None or old == new or not is_c_source(Path(output)):
-        return []
-    stale = [str(header) for header in headers_stating(Path(original.name), old)]
-    return [f"The array now has {new} bytes, but {header} says {old}. Change it there." for header in stale]
+def explain_leftovers(job: Job, written: ModelFile, output: PathLike) -> Iterator[str]:
+    """What was true of the old model, is not ours to change, and stays in or beside its container."""
+    kept, container = source_to_keep(job.original, output), output_container(job.original, output)
+    if kept is not None and kept.length != len(written.content):
+        origin = Path(job.original.name if job.original.c_array else output)
+        sources = {each: each.read_bytes() for each in headers_beside(origin) if each not in (origin, Path(output))}
+        sources[Path(output)] = b"" if kept.has_twin else kept.holding(b"")
+        for path in (path for path, source in sources.items() if states(source, kept.length)):
+            yield f"The array now has {len(written.content)} bytes, but {path} says {kept.length}. Change it there."
+    if job.new_head and kept is not None and kept.lists_names:
+        yield f"{output} keeps its list of names. If those are the old classes, change them there."
+    if job.new_head and isinstance(container, Bundle) and (others := container.companions()):
+        yield f"{output} keeps {others[0]} as it was, which may be for the old classes."
 
 
 def save_result(

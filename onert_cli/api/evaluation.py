@@ -1,7 +1,8 @@
 """`evaluate`: loss and metrics."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any, cast
 
 from onert_cli.api.boxes import worst_pictures
@@ -11,10 +12,11 @@ from onert_cli.api.signatures import enter_for_labels
 from onert_cli.api.splits import part_to_score
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.naming import named, paths_in
-from onert_cli.errors import DataError, RejectedError, UsageError
+from onert_cli.errors import DataError, OnertTrainError, RejectedError, UsageError
 from onert_cli.events import Events
 from onert_cli.files import check_destination, refuse_overwriting
 from onert_cli.formats import ModelFile, read_model
+from onert_cli.ir.decisions import scores_behind
 from onert_cli.network import advice
 from onert_cli.network.answers import AnswerRecord
 from onert_cli.network.evidence import weigh_start
@@ -28,6 +30,7 @@ from onert_cli.onert.settings import stored_loss
 from onert_cli.options import EvaluateOptions, PathLike
 from onert_cli.report import mistake_sections, write_evaluation_report
 from onert_cli.results import EvaluateResult, Score
+from onert_cli.tasks.outputs import NewHead
 
 
 @dataclass(frozen=True)
@@ -45,12 +48,14 @@ def run_evaluate(model: PathLike, data: Any, labels: Any, options: EvaluateOptio
     refuse_overwriting({"--report": options.report}, model, paths_in(data, labels, options.baseline, *options.files))
     if options.report is not None:
         check_destination(options.report)
-    file, baseline = _read_models(model, options)
+    # Of two models, --member is for whichever has members.
+    file = read_model(model, options.member, may_be_bare=options.baseline is not None)
+    baseline = None if options.baseline is None else read_model(options.baseline, options.member, may_be_bare=True)
     data, labels = part_to_score(file, data, labels, options, events)
     with open_machine(options, events) as machine:
         own, comparison = _score(file, data, labels, options, machine, events), None
         if baseline is not None:
-            other = _score_baseline(baseline, data, labels, options, machine, events)
+            other = _score_baseline(baseline, own.problem, data, labels, options, machine, events)
             assert options.baseline is not None and other.record is not None and own.record is not None  # noqa: PT018
             comparison = compare(options.baseline, other.score, other.record, own.record)
         pictures = worst_pictures({"": own.network}, machine, own.dataset, events) if options.report else []
@@ -68,29 +73,25 @@ def run_evaluate(model: PathLike, data: Any, labels: Any, options: EvaluateOptio
     return result
 
 
-def _read_models(model: PathLike, options: EvaluateOptions) -> tuple[ModelFile, ModelFile | None]:
-    """Of two, --member is for whichever can have members."""
-    if options.baseline is None:
-        return read_model(model, options.member), None
-    file, baseline = (
-        read_model(path, None if Path(path).suffix.lower() in (".tflite", ".circle") else options.member)
-        for path in (model, options.baseline)
-    )
-    return file, baseline
-
-
 def _score(
-    file: ModelFile, data: Any, labels: Any, options: EvaluateOptions, machine: Machine, events: Events
+    file: ModelFile,
+    data: Any,
+    labels: Any,
+    options: EvaluateOptions,
+    machine: Machine,
+    events: Events,
+    head: NewHead | None = None,
 ) -> _Scored:
-    file = enter_for_labels(file, data, labels, options, events)
+    """With a `head`, the labels have classes that the model lacks, and it is wrong on those."""
+    file = enter_for_labels(file, data, labels, options, events, head)
     loader = choose_loader(file, named(data), named(labels), options, events)
-    problem, dataset = loader.labelled(named(data), named(labels), stored_loss(options, file))
+    problem, dataset = loader.labelled(named(data), named(labels), stored_loss(options, file), head)
     network = Network.build(file, problem)
     for warning in advice.about_reach(network, dataset):
         events.warn(warning)
     record = AnswerRecord(problem.tasks, dataset) if options.report or options.baseline else None
     score = score_network(network, machine, dataset, events, "Scoring", record)
-    for doubt in weigh_start(problem, network, machine, dataset, score):
+    for doubt in () if head else weigh_start(problem, network, machine, dataset, score):
         events.warn(doubt.text)
     return _Scored(problem, dataset, network, score, record)
 
@@ -111,10 +112,17 @@ class _BaselineEvents(Events):
 
 
 def _score_baseline(
-    file: ModelFile, data: Any, labels: Any, options: EvaluateOptions, machine: Machine, events: Events
+    file: ModelFile, own: Problem, data: Any, labels: Any, options: EvaluateOptions, machine: Machine, events: Events
 ) -> _Scored:
     """It gets the data as its own application would prepare it, and has its own order of classes."""
+    score = partial(_score, file, data, labels, options, machine, _BaselineEvents(events))
     try:
-        return _score(file, data, labels, options, machine, _BaselineEvents(events))
+        return score()
     except (DataError, UsageError) as error:
-        raise type(error)(f"For the baseline, {file.name}: {error}") from None
+        cause = error
+    main = file.model.main
+    added = own.tasks[0].class_count - main.operands[scores_behind(main, main.outputs[0])].size
+    if added > 0 and len(own.tasks) == 1:
+        with suppress(OnertTrainError):
+            return score(NewHead(added, keeps_old=True))
+    raise type(cause)(f"For the baseline, {file.name}: {cause}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from onert_cli.api.boxes import prepare_for_boxes, worst_pictures
 from onert_cli.api.common import describe_scoring
-from onert_cli.api.destinations import check_destinations, check_result_can_be_stored, explain_new_length, save_result
+from onert_cli.api.destinations import check_destinations, check_result_can_be_stored, explain_leftovers, save_result
 from onert_cli.api.signatures import enter_for_labels
 from onert_cli.api.splits import divide_for_training
 from onert_cli.data.dataset import Dataset
@@ -99,7 +99,7 @@ def run_fit(
         epoch_0 = _score_epoch_0(job, starts[-1], settings.seed, machine, events) if options.report else {}
     if test:
         result["test"] = test
-    for warning in explain_new_length(file, written, output):
+    for warning in explain_leftovers(job, written, output):
         events.warn(warning)
     if options.validates:
         result["best_epoch"] = trained.best_epoch

@@ -3,7 +3,7 @@
 Each is a flag of docs/commands.md with underscores, unless it is explained here. None always leaves the default.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from onert_cli.options import PathLike
@@ -84,7 +84,7 @@ class FitKeywords(ScoringKeywords, InspectKeywords, total=False):
     keep: Literal["best", "last"] | None
     patience: int | None
     # A dict goes by class name or index, and a class that it leaves out weighs 1.
-    class_weights: str | Sequence[float] | Mapping[str, float] | Mapping[int, float] | None
+    class_weights: str | Iterable[float] | Mapping[str, float] | Mapping[int, float] | None
     # A number for each sample, given like labels, that multiplies its gradient.
     sample_weights: Any
     classes: int | Literal["auto"] | None

@@ -11,6 +11,7 @@ from numpy.lib import format as npy
 
 from onert_cli.api.common import describe_inputs
 from onert_cli.api.signatures import enter_signature, enter_without_data
+from onert_cli.api.splits import part_to_predict
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.naming import Port, as_labelled, find_output, named, output_ports, paths_in
 from onert_cli.data.shapes import sample_shape
@@ -128,6 +129,8 @@ def prepare_prediction(
     as_scores: bool = False,
 ) -> PreparedPrediction:
     """With `as_scores`, an output that gives only the winning class is replaced by the scores behind it."""
+
+    data = part_to_predict(data, events)
 
     def load(loader: Loader) -> tuple[Problem, Dataset]:
         ports = _ports(loader.model, tensors)

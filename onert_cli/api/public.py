@@ -6,7 +6,8 @@ sentences, or any object with `__len__` and `__getitem__`. Keyword options are t
 Results are the documents that `--json` prints, and failures raise `OnertTrainError`.
 """
 
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import Any
 
 from onert_cli.api.answers import run_answers
 from onert_cli.api.evaluation import run_evaluate
@@ -18,12 +19,14 @@ from onert_cli.api.watching import Watcher
 from onert_cli.ir import Array
 from onert_cli.options import DataOptions, EvaluateOptions, FitOptions, PathLike, SelectionOptions, from_keywords
 
-if TYPE_CHECKING:
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+else:
     from typing_extensions import Unpack
 
 
 def fit(
-    model: PathLike, data: Any, labels: Any = None, output: PathLike | None = None, **options: "Unpack[FitKeywords]"
+    model: PathLike, data: Any, labels: Any = None, output: PathLike | None = None, **options: Unpack[FitKeywords]
 ) -> dict[str, Any]:
     """Train `model`, and write it to `output`: by default NAME.trained.EXT beside it.
 
@@ -40,7 +43,7 @@ def fit(
         return dict(run_fit(model, data, labels, output, chosen, events))
 
 
-def evaluate(model: PathLike, data: Any, labels: Any = None, **options: "Unpack[EvaluateKeywords]") -> dict[str, Any]:
+def evaluate(model: PathLike, data: Any, labels: Any = None, **options: Unpack[EvaluateKeywords]) -> dict[str, Any]:
     """The loss and metrics of `model`.
 
     The options are the flags of `onert-train evaluate`, such as `require`, `baseline` and `report`, and `progress`.
@@ -51,7 +54,7 @@ def evaluate(model: PathLike, data: Any, labels: Any = None, **options: "Unpack[
 
 
 def predict(
-    model: PathLike, data: Any, *, tensor: str | None = None, **options: "Unpack[PredictKeywords]"
+    model: PathLike, data: Any, *, tensor: str | None = None, **options: Unpack[PredictKeywords]
 ) -> Array | dict[str, Any]:
     """Real-valued outputs with a row per sample: an array, or for several outputs a dict by name.
 
@@ -77,6 +80,6 @@ def predict(
     return outputs if len(outputs) > 1 else next(iter(outputs.values()))
 
 
-def inspect(model: PathLike, *, plan: bool = False, **options: "Unpack[InspectKeywords]") -> dict[str, Any]:
+def inspect(model: PathLike, *, plan: bool = False, **options: Unpack[InspectKeywords]) -> dict[str, Any]:
     """Inputs, outputs, layers, what can train and why not, the memory needed, and the `fit` command that suits it."""
     return run_inspect(model, plan, from_keywords(SelectionOptions, "inspect", options), Watcher())

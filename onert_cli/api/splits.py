@@ -7,7 +7,8 @@ from typing import Any
 
 from onert_cli.data.naming import named
 from onert_cli.data.readers import is_table
-from onert_cli.data.readers.splits import TEST, TRAINING, VALIDATION, find_parts
+from onert_cli.data.readers.folders import TEST, TRAINING, VALIDATION
+from onert_cli.data.readers.splits import Part, find_parts
 from onert_cli.data.readers.tables.keyed import named_files
 from onert_cli.errors import DataError
 from onert_cli.events import Events
@@ -46,6 +47,16 @@ def part_to_score(file: ModelFile, data: Any, labels: Any, options: DataOptions,
         return data, labels
     chosen = next(parts[role] for role in (TEST, VALIDATION, TRAINING) if role in parts)
     events.note(f"Scoring {chosen[0]}.")
+    return chosen
+
+
+def part_to_predict(data: Any, events: Events) -> Any:
+    """All the files of a folder can be answered at once, but not several tables."""
+    parts = find_parts(Path(os.path.expanduser(_only(data)))) if is_folder(_only(data)) else {}
+    if not parts or any(isinstance(part, Part) for part in parts.values()):
+        return data
+    chosen = next(parts[role] for role in (TEST, VALIDATION, TRAINING) if role in parts)
+    events.note(f"Answering {chosen}.")
     return chosen
 
 

@@ -18,7 +18,8 @@ from onert_cli.tasks.segmentation import Segmentation
 _LEAST_SIDE, _MOST_CHANNELS = 8, 4
 _MOST_AXES_OF_MOTION, _MOST_SENSORS = 9, 32
 _LEAST_TOKENS, _LEAST_WAVEFORM, _LEAST_EMBEDDING = 8, 8000, 128
-_TABLE = "--label-column label"
+_IMAGENET = (1000, 1001)
+_TABLE, _MASKS = "--label-column label", "--data images/ --labels masks/"
 
 
 def suggest_fit(model: PathLike, file: ModelFile, task: str | None, options: RunOptions) -> str:
@@ -30,12 +31,14 @@ def _data_flags(file: ModelFile, task: str | None) -> str:
     if task == Detection.name:
         return "--data images/ --labels annotations.json"
     if task == Segmentation.name:
-        return "--data images/ --labels masks/"
+        return _MASKS
     operands, inputs, outputs = file.model.main.operands, input_ports(file.model), output_ports(file.model)
     answer = squeeze(operands[outputs[0].tensor].shape)
     is_wide = len(answer) == 1 and answer[0] >= _LEAST_EMBEDDING and answer != squeeze(operands[inputs[0].tensor].shape)
-    is_embedder = is_wide and task not in (Classification.name, MultiLabel.name)
-    has_classes = task in (Classification.name, MultiLabel.name) or is_embedder
+    has_classes = is_wide or task in (Classification.name, MultiLabel.name)
+    is_embedder = is_wide and task not in (Classification.name, MultiLabel.name) and answer[0] not in _IMAGENET
+    if has_classes and len(answer) > 1 and answer[:2] == squeeze(operands[inputs[0].tensor].shape)[:2]:
+        return _MASKS
     files = _files_for(file, has_classes, has_one_value=not answer) if len(outputs) == 1 else None
     if files is not None:
         return files + " --classes auto" * is_embedder
@@ -73,5 +76,5 @@ def _folder_for(axes: Shape, operand: Operand, has_rate: bool) -> str | None:
         return f"--data sounds/ --frontend {front_end}"
     if len(axes) == 1 and axes[0] >= _LEAST_WAVEFORM:
         return "--data sounds/ --sample-rate 16000"
-    is_grey = len(axes) == 2 and min(axes) >= _LEAST_SIDE and max(axes) <= 2 * min(axes)
+    is_grey = len(axes) == 2 and min(axes) >= _LEAST_SIDE and max(axes) <= 2 * min(axes) and operand.shape[-2] != 1
     return "--data pictures/" if is_grey or (len(axes) == 3 and 0 < min(axes[::2], key=abs) <= _MOST_CHANNELS) else None

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from onert_cli.data.classes import find_class
 from onert_cli.data.inputs import Feed, in_data_layout
 from onert_cli.data.labels import holds_values
 from onert_cli.data.shapes import scan
-from onert_cli.data.source import Source
+from onert_cli.data.source import Source, View
 from onert_cli.events import Events
 from onert_cli.ir import Array, Operand, Shape
 
@@ -30,6 +31,26 @@ class _Converted(Source):
         if self._quantization is not None:
             values = self._quantization.dequantize(values, values.ndim)
         return np.ascontiguousarray(values.transpose(self._axes) if self._axes else values)
+
+
+class _Reordered(View):
+    def __init__(self, source: Source, columns: Sequence[int]) -> None:
+        super().__init__(source)
+        self._columns = list(columns)
+
+    def take(self, indices: Array) -> Array:
+        return np.ascontiguousarray(self._source.take(indices)[:, self._columns])
+
+
+def in_class_order(source: Source, names: Sequence[str]) -> Source:
+    """For a table with a column headed by each class's name."""
+    stated = source.stated_names
+    if source.sample_shape != (len(stated),) or stated == tuple(names) or source.is_mask:
+        return source
+    classes = [find_class(name, names) for name in stated]
+    if sorted(classes) != [[index] for index in range(len(stated))]:
+        return source
+    return _Reordered(source, [classes.index([index]) for index in range(len(stated))])
 
 
 def convert_labels(source: Source, output: Operand, shape: Shape, feeds: Sequence[Feed], events: Events) -> Source:

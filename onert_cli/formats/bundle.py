@@ -30,10 +30,21 @@ class Bundle:
 
     def beside(self, name: str) -> bytes | None:
         """A file in the model's folder."""
+        return self._members().get(self._sibling(name))
+
+    def companions(self) -> list[str]:
+        """The files that may name the model's classes, or be other forms of it: all but a `labels.txt` of its own."""
+        members, labels = self._members(), self._sibling("labels.txt")
+        texts = [name for name in members if name != labels and re.search(r"(?i)label.*\.txt$|\.(h|cc|cpp)$", name)]
+        sharers = [name for name, content in members.items() if labels in members and is_model(content)]
+        return [name for name in (*texts, *sharers) if name != self.route[-1] and not name.startswith("__MACOSX")]
+
+    def _members(self) -> dict[str, bytes]:
+        """Of the model's own archive."""
         content = self.zipped
         for inner in self.route[:-1]:
             content = archive.unpack(content)[inner]
-        return archive.unpack(content).get(self._sibling(name))
+        return archive.unpack(content)
 
     def holding(self, model: bytes, beside: Mapping[str, bytes]) -> bytes:
         """The bundle with this model, and these files in its folder."""
@@ -50,6 +61,9 @@ def is_zip(content: bytes) -> bool:
 
 def open_bundle(path: Path, content: bytes, members: Mapping[str, bytes], asked: str | None) -> tuple[Bundle, bytes]:
     models = {"/".join(route): (route, model) for route, model in _models(members, (), [len(content)])}
+    if not models and (sources := [name for name in members if re.search(r"(?i)model.*\.(h|cc|cpp)$", name)]):
+        largest = max(sources, key=lambda name: len(members[name]))
+        raise ModelError(f"it is a zip archive of source code; unpack it, and name the model's file: {largest!r}")
     if not models:
         raise ModelError(
             "it is a zip archive, but not an nnpackage, and has no .tflite or .circle model in it; "

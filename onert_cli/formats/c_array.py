@@ -12,9 +12,9 @@ from onert_cli.formats.model_schemas import is_model
 
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp")
 _SUFFIXES = (*_HEADER_SUFFIXES, ".c", ".cc", ".cpp", ".cxx", ".inc", ".ino")
-_COMMENT_OR_STRING = re.compile(rb'//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\r\n]|\\.)*"?', re.DOTALL)
+_COMMENT_OR_STRING = re.compile(rb'//[^\r\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\r\n]|\\.)*"?|\'\\?"\'', re.DOTALL)
 # Attributes, such as PROGMEM, may stand between the brackets and the equals sign.
-_DECLARATION = re.compile(rb"\b(\w{1,200})\s{0,9}\[[^][]{0,200}\][^][;{}=]{0,200}=?\s{0,200}\{")
+_DECLARATION = re.compile(rb"\b(\w{1,200})\s{0,9}(?:\[[^][]{0,200}\][^][;{}=]{0,200}=?|=)\s{0,200}\{")
 _VALUE = re.compile(rb"[^\s,]+")
 _NUMBER = re.compile(rb"(-?)(0[xX][0-9a-fA-F]{1,4}|0[0-7]{0,4}|[1-9]\d{0,3})[uU]?")
 _VALUES_IN_A_LINE = 12
@@ -29,6 +29,8 @@ class CArray:
     length: int
     # C++ refuses 0xff for a signed char.
     is_signed: bool
+    # Whether another model in the source has the same length.
+    has_twin: bool
 
     def holding(self, model: bytes) -> bytes:
         """The source with this model, and with its length wherever the old one's stood for this array."""
@@ -36,16 +38,27 @@ class CArray:
         front, back = (self._with_length(part, len(model)) for part in (self.front, self.back))
         return front + _format_values(model, self.is_signed).replace(b"\n", line_end) + back
 
+    @property
+    def lists_names(self) -> bool:
+        """Whether the source has an array of strings, as sketches have for their classes."""
+        return bool(re.search(rb'\{\s*"[^"]*"\s*,\s*"', self.front + self.back))
+
     def _with_length(self, source: bytes, length: int) -> bytes:
-        """Where the array has a twin of the same length, only names that begin with its own are meant."""
-        code, number = _without_comments(source), rb"\b(?:%d|0[xX]0*(?i:%x))(?=[uUlL]*\b)" % (self.length, self.length)
-        has_others = len(_DECLARATION.findall(_without_comments(self.front + self.back))) > 1
+        """Beside a twin, only this array's own brackets and names are meant."""
         name = re.escape(self.name.encode())
-        stated = rb"(?i:%s_?(?:len|length|size)\b)" % name if has_others else rb"\w{1,200}"
-        places = re.finditer(rb"\b(?:%s\s*\[|%s\s*=|define\s+%s\s)[\s(]*(%s)" % (name, stated, stated, number), code)
-        for place in reversed(list(places)):
+        own = rb"\b(?:%s\s*\[|(?i:%s_?(?:len|length|size))\s*=?)[\s({]*" % (name, name)
+        lead = own if self.has_twin else rb"(?:[\[={]|\breturn|\bdefine\s+\w{1,200}|\barray<[\w: ]{1,40},)[\s(]{0,40}"
+        for place in reversed(list(re.finditer(lead + _spelling(self.length), _without_comments(source)))):
             source = source[: place.start(1)] + b"%d" % length + source[place.end(1) :]
         return source
+
+
+def _spelling(number: int) -> bytes:
+    return rb"\b(%d|0[xX]0*(?i:%x))[uUlL]*\b" % (number, number)
+
+
+def states(source: bytes, number: int) -> bool:
+    return bool(re.search(_spelling(number), _without_comments(source)))
 
 
 def is_c_source(path: Path) -> bool:
@@ -66,13 +79,15 @@ def open_c_array(source: bytes, asked: str | None) -> tuple[CArray, bytes]:
         end = span[1]
     if not spans:
         raise ModelError(
-            "it has no C array of a model's bytes, such as `xxd -i` writes; "
-            "if it only declares one, name the source file that defines it"
+            "it has no C array of a model's bytes in the form `TYPE NAME[] = {0x1c, ...}`, in ASCII or UTF-8. "
+            "If it only declares one, name the source file that defines it"
         )
     name = choose_member(spans, asked, "The source")
     start, end = spans[name]
     model = bytes(value & 0xFF for value in _values(code, start, end))
-    return CArray(source[:start], source[end:], name, len(model), code.find(b"-", start, end) >= 0), model
+    lengths = [sum(1 for _ in _VALUE.finditer(code, *span)) for other, span in spans.items() if other != name]
+    is_signed = code.find(b"-", start, end) >= 0
+    return CArray(source[:start], source[end:], name, len(model), is_signed, len(model) in lengths), model
 
 
 def new_c_source(path: Path, model: bytes) -> bytes:
@@ -90,10 +105,8 @@ def new_c_source(path: Path, model: bytes) -> bytes:
     return "\n".join(lines).encode() + _format_values(model, is_signed=False) + ending.encode()
 
 
-def headers_stating(source: Path, length: int) -> list[Path]:
-    """The source's own headers that have this number in them."""
-    headers = (source.with_suffix(suffix) for suffix in _HEADER_SUFFIXES if suffix != source.suffix)
-    return [each for each in headers if each.is_file() and re.search(rb"\b%d[uUlL]*\b" % length, each.read_bytes())]
+def headers_beside(source: Path) -> list[Path]:
+    return sorted(each for suffix in _HEADER_SUFFIXES for each in source.parent.glob(f"*{suffix}") if each.is_file())
 
 
 def _without_comments(source: bytes) -> bytes:

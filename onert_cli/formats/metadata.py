@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,8 @@ class ModelDescription:
     # One name per class.
     labels: dict[int, tuple[str, ...]] = field(default_factory=dict)
     ultralytics: Ultralytics | None = None
+    # Teachable Machine's float export, which is known only by its name.
+    is_teachable_machine: bool = False
     # Why something is missing above. A warning, unless the caller needed it.
     problems: list[str] = field(default_factory=list)
 
@@ -56,6 +59,7 @@ class LabelChanges(NamedTuple):
 def read_description(file: ModelFile) -> ModelDescription:
     """Never raises: a runtime would run the model whatever state its metadata is in."""
     description, graph = ModelDescription(), file.model.main
+    description.is_teachable_machine = PurePath(file.name).name.startswith("model_unquant.")
 
     @contextmanager
     def noting(part: str) -> Iterator[None]:

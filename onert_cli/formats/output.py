@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from onert_cli.errors import UsageError
+from onert_cli.errors import OnertTrainError, UsageError
 from onert_cli.files import check_destination, write_atomically
 from onert_cli.formats.bundle import BUNDLE_SUFFIXES, Bundle
-from onert_cli.formats.c_array import is_c_source, new_c_source
+from onert_cli.formats.c_array import CArray, is_c_source, new_c_source, open_c_array
 from onert_cli.formats.conversion import convert
 from onert_cli.formats.graphs import located
-from onert_cli.formats.model_schemas import MODEL_SCHEMAS
+from onert_cli.formats.model_schemas import MODEL_SCHEMAS, is_model
 from onert_cli.formats.package import Package, check_package_destination, write_package
 from onert_cli.formats.reader import ModelFile
 from onert_cli.options import PathLike
@@ -53,6 +53,21 @@ def check_output(file: ModelFile, path: PathLike) -> None:
         raise UsageError(f"{path} would be no bundle, since {file.name} came in none. Name a .tflite or .circle file.")
     check_destination(path)
     convert(file, output_format(file, path))
+    source_to_keep(file, path)
+
+
+def source_to_keep(file: ModelFile, path: PathLike) -> CArray | None:
+    """The C source that the model came in or, failing that, the one that it is written into."""
+    if not is_c_source(Path(path)):
+        return None
+    if file.c_array is not None or not os.path.isfile(path):
+        return file.c_array
+    if not (content := Path(path).read_bytes()).strip() or is_model(content):
+        return None
+    try:
+        return open_c_array(content, None)[0]
+    except OnertTrainError:
+        raise UsageError(f"{path} has no one model's array to replace, and would be lost. Name a new file.") from None
 
 
 def save_model(file: ModelFile, changed: ModelFile, path: PathLike, beside: Mapping[str, bytes] | None = None) -> None:
@@ -69,5 +84,6 @@ def save_model(file: ModelFile, changed: ModelFile, path: PathLike, beside: Mapp
     if container is not None:
         content = container.holding(content, beside or {})
     elif is_c_source(Path(path)):
-        content = file.c_array.holding(content) if file.c_array else new_c_source(Path(path), content)
+        kept = source_to_keep(file, path)
+        content = kept.holding(content) if kept else new_c_source(Path(path), content)
     write_atomically(path, content)

@@ -55,10 +55,10 @@ class ModelFile:
         return read_model(content).entered_at(self.model.entry)
 
 
-def read_model(source: PathLike | bytes, member: str | None = None) -> ModelFile:
+def read_model(source: PathLike | bytes, member: str | None = None, may_be_bare: bool = False) -> ModelFile:
     """Load and validate a circle or TFLite model, bare or in a container. Whatever is wrong is a ModelError.
 
-    `member` chooses among the models of a bundle or a C source file.
+    `member` chooses among the models of a bundle or a C source file. Unless `may_be_bare`, it must have some.
     """
     if isinstance(source, bytes):
         with located("the model"):
@@ -69,12 +69,12 @@ def read_model(source: PathLike | bytes, member: str | None = None) -> ModelFile
             container, content = _open(path, member)
         except OSError as error:
             raise ModelError(f"cannot read it: {error.strerror}") from None
-    if member is not None and not isinstance(container, Bundle | CArray):
-        raise UsageError(f"--member is for a file that holds several models, and {path} is one model.")
     package = None if isinstance(container, CArray) else container
     name = str(path if package is None else path / package.model)
     with located(name):
         file = parse_model(name, content, package)
+    if member is not None and not isinstance(container, Bundle | CArray) and not may_be_bare:
+        raise UsageError(f"--member is for a file that holds several models, and {path} is one model.")
     return replace(file, c_array=container) if isinstance(container, CArray) else file
 
 

@@ -26,7 +26,8 @@ class AnswerRecord:
         self.labels: list[str] = []
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
-        pairs, count = list(zip(self.tasks, outcomes, strict=True)), len(outcomes[0].losses)
+        pairs = sorted(zip(self.tasks, outcomes, strict=True), key=lambda pair: pair[0].port.name)
+        count = len(outcomes[0].losses)
         self._errors.extend(np.sum([task.errors(outcome) for task, outcome in pairs], 0).tolist())
         readings = [each for task, outcome in pairs if (each := task.read_answers(outcome.answers))]
         labels = [words for task, outcome in pairs if (words := task.read_expected(outcome.expected))]

@@ -60,7 +60,8 @@ class DataOpener:
         }
         if (for_all := _only_unnamed(data)) is not None:
             if is_data_set(for_all):
-                return dict(zip(wanted, open_items(for_all, list(wanted.values())), strict=True))
+                tokenize = partial(self._sentences.tokenize, wanted)
+                return dict(zip(wanted, open_items(for_all, list(wanted.values()), tokenize), strict=True))
             if self._sentences.takes(for_all, wanted):
                 return self._sentences.open(for_all, wanted)
             data = _by_name(for_all, list(wanted)) or data

@@ -102,10 +102,11 @@ def apply_gates(
 
 
 def _verdict(gate: Gate, value: float | None, bound: float | None) -> GateVerdict:
-    passed = value is not None and bound is not None and _COMPARISONS[gate.comparison](round(value, 12), bound)
+    """A figure that the baseline does not have cannot have got worse."""
+    passed = bound is None or (value is not None and _COMPARISONS[gate.comparison](round(value, 12), bound))
     verdict = GateVerdict(require=gate.text, value=value, passed=passed)
     if gate.is_relative:
-        verdict["bound"] = bound
+        verdict["bound"], verdict["subject"] = bound, gate.subject
     return verdict
 
 
@@ -133,7 +134,8 @@ def explain_failures(verdicts: Sequence[GateVerdict]) -> str | None:
 
     failures = [
         f"'{verdict['require']}' (found {shown(verdict['value'])}"
-        + (f", against {shown(verdict['bound'])})" if "bound" in verdict else ")")
+        + (f", against {shown(verdict['bound'])}" if "bound" in verdict else "")
+        + (f", for '{verdict['subject']}')" if verdict.get("subject") else ")")
         for verdict in verdicts
         if not verdict["passed"]
     ]

@@ -73,12 +73,13 @@ def _through_front_end(wanted: Wanted, operand: Operand, options: DataOptions, m
             f"models, not '{asked}'."
         )
     frames = open_wake_word.OpenWakeWord.frames_for(_count_rows(wanted, open_wake_word.WIDTH, asked))
-    folders = [Path(asked)] * os.path.isdir(asked) + [model.parent] * (asked.lower() == OPEN_WAKE_WORD)
+    # A folder may happen to have the front end's name.
+    folders = [model.parent, Path(asked)] if asked.lower() == OPEN_WAKE_WORD else [Path(asked)]
     for folder in folders:
         if all(os.path.isfile(folder / name) for name in open_wake_word.FILES):
             return Hearing("flags", open_wake_word.RATE, frames, front_end=open_wake_word.OpenWakeWord(folder))
     raise DataError(
-        f"openWakeWord's {' and '.join(open_wake_word.FILES)} are not both in {folders[-1].absolute()}. Put them "
+        f"openWakeWord's {' and '.join(open_wake_word.FILES)} are not both in {folders[0].absolute()}. Put them "
         "there, or give their folder as --frontend."
     )
 

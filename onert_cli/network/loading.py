@@ -12,7 +12,7 @@ from onert_cli.compiler.lowering import refuse_blockers
 from onert_cli.compiler.support import needed_inputs
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.inputs import Feed, InputSpec, fit_input, wanted_by
-from onert_cli.data.label_conversion import convert_labels
+from onert_cli.data.label_conversion import convert_labels, in_class_order
 from onert_cli.data.labels import Labels
 from onert_cli.data.naming import (
     Named,
@@ -140,7 +140,10 @@ class Loader:
         self, problem: Problem, data: Named, flag: str, needs_column: bool
     ) -> tuple[dict[Port, Opened], list[Feed]]:
         """Data besides the training data. Where that is a table with a label column, this need not be."""
-        wanted = {spec.port: spec.wanted() for spec in problem.inputs}
+        wanted = {
+            feed.spec.port: replace(feed.spec.wanted(), usual_columns=feed.source.columns)
+            for feed in self._training_feeds
+        }
 
         def open_with(label_column: str | int | None) -> tuple[dict[Port, Opened], list[Feed]]:
             opened = self._open(data, wanted, flag, label_column)
@@ -278,7 +281,7 @@ class Loader:
     def _dataset(self, feeds: Sequence[Feed], tasks: Sequence[Task] = (), sources: Sequence[Source] = ()) -> Dataset:
         labels: list[Labels] = []
         for task, source in zip(tasks, sources, strict=True):
-            labels.append(task.read_labels(source))
+            labels.append(task.read_labels(in_class_order(source, task.class_names)))
             for note in source.notes:
                 self.events.note(note)
             for warning in (*source.warnings, *task.check_labels(labels[-1])):

@@ -45,7 +45,7 @@ class Origin(Enum):
     # The range to which the model itself quantizes a float input.
     RANGE = "range"
     RUNTIME = "runtime"
-    # What every detector of its family takes.
+    # What every model of its family takes.
     FAMILY = "family"
     # Pixels for an input about which nothing is known.
     ASSUMED = "assumed"
@@ -94,7 +94,7 @@ class Preprocessing:
 _REASONS = {
     Origin.FLAGS: "as the flags say",
     Origin.METADATA: "as the model's metadata says",
-    Origin.FAMILY: "as its family of detectors takes them",
+    Origin.FAMILY: "as its family of models takes them",
     Origin.RANGE: "which is the range that the model quantizes",
 }
 _RESIZES: dict[Resize | None, str] = {
@@ -157,9 +157,6 @@ def check_values(feed: Feed, chosen: Preprocessing, graph: Graph, description: M
 
 def check_alike(feed: Feed, training: Feed, flag: str) -> Iterator[str]:
     """A warning if the data of `flag` reaches the model on another scale than the training data."""
-    own_columns, trained_columns = feed.source.columns, training.source.columns
-    if own_columns != trained_columns and sorted(own_columns) == sorted(trained_columns):
-        yield f"{feed.source.name} has its columns in another order than {training.source.name}. Give --columns."
     if not feed.spec.operand.is_real:
         return
     values = [_real_values(each) for each in (feed, training)]
@@ -205,6 +202,8 @@ def _for_pixels(spec: InputSpec, graph: Graph, description: ModelDescription) ->
         return Origin.RUNTIME, None if operand.quantization is None else _as_stored(operand, 0)
     if stated is not None:
         return Origin.METADATA, stated
+    if description.is_teachable_machine:
+        return Origin.FAMILY, SIGNED
     grid = _first_quantized(graph, spec.port.tensor)
     fitting = [scale for scale in pixel_scales_for(spec) if grid is not None and _spans(scale, grid)]
     return (Origin.RANGE, fitting[0]) if len(fitting) == 1 else (Origin.ASSUMED, None)

@@ -6,15 +6,18 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from onert_cli.data.naming import Port
 from onert_cli.data.readers import Given, Opened, Wanted
 from onert_cli.data.shapes import show, squeeze
 from onert_cli.data.text import tokenizers
 from onert_cli.data.text.sentences import holds_sentences, read_sentences
-from onert_cli.data.text.tokens import IDS, MASK, SEGMENTS, Tokens, TokenSource
+from onert_cli.data.text.tokens import IDS, MASK, SEGMENTS, Tokens, TokenSource, padded
 from onert_cli.errors import DataError, UsageError
 from onert_cli.formats import ModelFile
 from onert_cli.formats.input_metadata import BERT, REGEX, InputDescription
+from onert_cli.ir import Array
 from onert_cli.options import DataOptions
 
 _ROLE_WORDS = {MASK: re.compile("(?i)mask"), SEGMENTS: re.compile("(?i)segment|type")}
@@ -52,6 +55,14 @@ class SentenceOpener:
             port: Opened(each, sentences.labels, are_from_table=sentences.are_labels_from_table)
             for port, each in sources.items()
         }
+
+    def tokenize(self, wanted: Mapping[Port, Wanted], sentence: str) -> list[Array]:
+        """One sentence, for each of the inputs."""
+        roles, length = self._roles(wanted), next(iter(wanted.values())).size
+        if length is None:
+            raise DataError("The model takes sentences of any length, so give them all at once, as a list.")
+        ids = np.array(self._tokenizer.framed(self._tokenizer.encode(sentence), length))
+        return [padded(ids, roles[port], self._tokenizer, length) for port in wanted]
 
     @cached_property
     def _tokenizer(self) -> tokenizers.Tokenizer:

@@ -70,10 +70,10 @@ def label_files_beside(
     original: ModelFile, file: ModelFile, tasks: Sequence[Task], output: PathLike, has_new_head: bool
 ) -> list[LabelFile]:
     """For the outputs whose names `file`, the model to be written, cannot hold."""
-    files = []
+    files, is_bundled = [], bool(bundled_label_files(original, tasks, output))
     for task in () if is_stream(output) else tasks:
         position = 0 if isinstance(task, Detection) else task.port.position
-        if position is None or not task.class_count or (position == 0 and bundled_label_files(original, tasks, output)):
+        if position is None or not task.class_count or (position == 0 and is_bundled):
             continue
         # An application that had to read a file beside the model goes on reading one.
         holds_names = len(_names_inside(file, task, task.class_count)) == task.class_count

@@ -10,12 +10,13 @@ from onert_cli.compiler.weights import Weight, WeightedLayer, find_layers
 from onert_cli.data.augmentation import augment
 from onert_cli.data.dataset import Dataset, Datasets, Drawn, split
 from onert_cli.data.naming import named
-from onert_cli.errors import UsageError
+from onert_cli.errors import DataError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Array
 from onert_cli.network import advice
 from onert_cli.network.loader_choice import choose_loader
+from onert_cli.network.loading import Loader
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.problem import Problem
@@ -107,7 +108,7 @@ def prepare_job(
         training, validation = split(training, options.val_split, options.seed)
     elif options.val_data is not None:
         validation = loader.validation(problem, named(options.val_data), named(options.val_labels))
-    test = test_part and loader.validation(problem, named(test_part[0]), named(test_part[1]), "the test part")
+    test = test_part and _open_test_part(loader, problem, *test_part, options, events)
     if options.retain is not None:
         retained = loader.retained(problem, named(options.retain))
     task = problem.tasks[0]
@@ -164,6 +165,22 @@ def prepare_job(
         head_maker,
         test,
     )
+
+
+def _open_test_part(
+    loader: Loader, problem: Problem, data: Any, labels: Any, options: FitOptions, events: Events
+) -> Dataset | None:
+    """A competition's has no labels. A gate must not fall back on other data unasked."""
+    try:
+        return loader.validation(problem, named(data), named(labels), "the test part")
+    except (DataError, UsageError) as error:
+        cause = "It has no labels." if isinstance(error, UsageError) else str(error)
+        if options.require:
+            raise DataError(
+                f"--require cannot be checked on {data}. {cause} Or give the training part alone."
+            ) from None
+        events.warn(f"{data} is not scored. {cause}")
+        return None
 
 
 def _head_weights(file: ModelFile, task: Task, layers: Sequence[WeightedLayer]) -> Sequence[Weight]:

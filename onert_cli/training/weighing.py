@@ -59,6 +59,8 @@ def _by_index(given: Mapping[str | int, float], task: Task, count: int) -> list[
 
 def read_sample_weights(given: Any, training: Dataset) -> Array:
     """One for each sample of the sources. They are given like labels: for each row, clip or sample."""
+    if np.isscalar(given) and not isinstance(given, str):
+        given = [given]
     source = open_labels(given, Wanted(("sample_weights",), (), np.dtype(np.float32)))
     source = original(training.feeds[0].source).align(source)
     weights = source.take(np.arange(len(source)))

@@ -9,6 +9,7 @@ import pytest
 import onert_cli
 from onert_cli.errors import ModelError, UsageError
 from onert_cli.formats import read_model
+from tests.deployment.support import CLASSES, PICTURES, pattern_model
 from tests.support.model_files import unzipped, zipped
 from tests.support.runtimes import run_litert
 from tests.support.samples import mlp
@@ -68,6 +69,14 @@ def test_teachable_machines_labels_are_read_and_rewritten(tmp_path):
     assert sorted(each.suffix for each in tmp_path.iterdir()) == [".zip", ".zip"]
 
 
+def test_teachable_machines_float_model_takes_pixels_from_minus_1_to_1(tmp_path):
+    model = pattern_model(127.5, 127.5).to_bytes()
+    (tmp_path / "tm.zip").write_bytes(zipped({"model_unquant.tflite": model, "labelmap.txt": b"a"}))
+    result = onert_cli.fit(tmp_path / "tm.zip", PICTURES, CLASSES, classes=6, **QUICK)
+    assert (result["preprocessing"][0]["std"], result["before"]["accuracy"]) == ([127.5], 1)
+    assert any("keeps labelmap.txt" in each for each in result["warnings"])
+
+
 def test_bundles_cannot_nest_without_end(tmp_path):
     content = zipped({"m.tflite": MODEL})
     for _ in range(5):
@@ -87,8 +96,8 @@ SOURCES = {
     "sized": f"// Für {{1, 2}}: x[] = {{\n#define NET_SIZE {SIZE}\nalignas(8) const unsigned char net[NET_SIZE] "
     f"__attribute__((used)) =\n{{ /* header */ {listed(MODEL, str)}, // end }}\n}};\nconst int net_len = NET_SIZE;\n",
     "signed": f"const signed char net[{SIZE}] = {{{listed(np.frombuffer(MODEL, 'i1'), str)}}};\nint net_len={SIZE}u;",
-    "one of two": f"const int sizes[] = {{{SIZE}}};\nconst int other_len = {SIZE};\n"
-    f"unsigned char net[] = {{{listed(MODEL)}}};\nunsigned net_len = {SIZE};\n".replace("\n", "\r\n"),
+    "among others": f"const int sizes[] = {{1, 2}};\nconst char quote = '\"';\n#define TFLITE_SIZE {SIZE}\n"
+    f"unsigned char net[TFLITE_SIZE] = {{{listed(MODEL)}}};\nunsigned net_len{{{SIZE}}};\n".replace("\n", "\r\n"),
 }
 
 
@@ -114,10 +123,26 @@ def test_a_written_array_compiles_to_the_model_and_the_rest_is_kept(tmp_path, fo
     assert compiled(tmp_path / "out.h", "net") == trained
 
     def around(path):
-        return re.sub(rb"(?s)(net\[.*?\{).*(\};)", rb"\1\2", path.read_bytes())
+        return re.sub(rb"(?s)(net\[.*?\{).{999,}?(\};)", rb"\1\2", path.read_bytes())
 
     assert around(tmp_path / "out.h").replace(b"%d" % len(trained), b"%d" % SIZE) == around(source)
-    assert (b"other_len = %d" % SIZE in around(tmp_path / "out.h")) == (form == "one of two")
+
+
+def test_a_twin_of_the_same_length_keeps_its_own(tmp_path):
+    (source := tmp_path / "nets.h").write_text(SOURCES["xxd"] + SOURCES["xxd"].replace("net", "net2"))
+    fit(source, tmp_path / "out.h", member="net", classes=5)
+    assert compiled(tmp_path / "out.h", "net2") == MODEL != compiled(tmp_path / "out.h", "net")
+
+
+def test_a_bare_model_goes_into_the_source_that_is_named_as_its_output(tmp_path):
+    (tmp_path / "m.tflite").write_bytes(OTHER)
+    (tmp_path / "app.h").write_text('const char *names[] = {"a", "b"};\n' + SOURCES["xxd"])
+    result = fit(tmp_path / "m.tflite", tmp_path / "app.h", classes=3)
+    assert compiled(tmp_path / "app.h", "net") == read_model(tmp_path / "app.h").content != MODEL
+    assert any("keeps its list of names" in each for each in result["warnings"])
+    (tmp_path / "main.cc").write_text("int main() {}")
+    with pytest.raises(UsageError, match="would be lost"):
+        fit(tmp_path / "m.tflite", tmp_path / "main.cc", classes=3)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,7 @@ def test_a_folders_own_table_is_found_and_files_without_a_row_are_reported(model
     ("text", "message"),
     [
         ("0.png,fig\n77.png,fig\n", "row 2: {} has no file '77.png'"),
+        ("id,label\n7,1\n2,2\n1,1\n0,0\n", "row 2: {} has no file '7'"),
         ("0.png,fig\n1.png,fig\n0.png,plum\n", "rows 1 and 3 give 0.png different labels"),
         ("f,a,b\n0.png,fig,x\n1.png,fig,y\n", "Name one with --label-column"),
         ("0.png,fig\n1.png,\n2.png,fig\n", "row 2, column 2: the label is empty"),
@@ -124,6 +125,35 @@ def test_tables_named_after_splits_are_no_classes(model, tmp_path):
         np.savetxt(tmp_path / f"set/{part}.csv", values, "%d", ",")
     result = onert_cli.fit(model, tmp_path / "set", label_column=-1, **QUICK)
     assert (result["samples"], result["scored_samples"], result["test"]["samples"]) == (18, 12, 6)
+
+
+def test_splits_beside_another_folder_do_not_become_classes(model, tmp_path):
+    for part in ("train", "test", "extra"):
+        save(tmp_path / "set" / part, range(2))
+    with pytest.raises(DataError, match=r"splits \['test', 'train'\] beside 'extra'"):
+        onert_cli.fit(model, tmp_path / "set", classes="auto")
+
+
+def test_a_test_part_without_labels_stops_only_a_gate(model, tmp_path):
+    save(tmp_path / "set/train", range(12), "{label}/{number}.png")
+    save(tmp_path / "set/test", range(12, 14))
+    assert "test is not scored. It has no labels." in onert_cli.fit(model, tmp_path / "set", **QUICK)["warnings"][0]
+    with pytest.raises(DataError, match="--require cannot be checked"):
+        onert_cli.fit(model, tmp_path / "set", require="accuracy>0", **QUICK)
+
+
+def test_a_table_beside_subfolders_is_not_passed_over_unsaid(model, tmp_path):
+    (save(tmp_path / "set", range(6), "{label}/{number}.png") / "metadata.csv").write_text(rows("{n}.png,a", range(6)))
+    assert "metadata.csv is not used" in onert_cli.evaluate(model, tmp_path / "set")["warnings"][0]
+
+
+def test_columns_of_labels_go_by_their_headings(tmp_path):
+    built = ModelBuilder()
+    logits = dense(built, built.input([1, 8, 8, 3]), np.zeros((2, 192)), [9.0, -9.0])
+    model = built.outputs(built.add("LOGISTIC", [logits], [1, 2])).save(tmp_path / "m.tflite")
+    (save(tmp_path / "set", range(2)) / "_classes.csv").write_text("filename,dog,cat\n0.png,0,1\n1.png,1,1\n")
+    result = onert_cli.evaluate(model, tmp_path / "set", class_names="cat,dog")
+    assert [(row["name"], row["samples"]) for row in result["per_label"]] == [("cat", 2), ("dog", 1)]
 
 
 def write_list(folder, entries):

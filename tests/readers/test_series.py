@@ -45,6 +45,7 @@ def cut(tmp_path):
         ("when,a,b\n" + lines(range(5), "2020-01-01 00:0{2},{0},{1}"), {}),
         ("Time (ms),a,b\n" + lines(range(5), "{2}7,{0},{1}"), {}),
         ("id,timestamp,a,b\ns,s,m,-\n" + lines(range(5), "{2},17{2},{0},{1}"), {}),
+        ("".join(f"12:00:0{at}.100 -> {line}" for at, line in enumerate(lines(range(5)).splitlines(True))), {}),
         ("b,c,a\n" + lines(range(5), "{1},9,{0}"), {"columns": "a,b"}),
         ("a,c,b,d\n" + lines(range(5), "{0},9,{1},8"), {"drop_column": ["c", -1]}),
         ("a,c,b,d\n" + lines(range(5), "{0},9,{1},8"), {"drop_column": "c,d"}),
@@ -70,6 +71,7 @@ def test_each_column_can_have_its_own_scale(cut, shape):
         lines(range(4)) + "\n" + lines(range(4, 7)),
         lines(range(4)) + ",\n" + lines(range(4, 7)),
         "a,b\n" + lines(range(4)) + "a,b\n" + lines(range(4, 7)),
+        "sessionId,a,b\n" + lines(range(4), "x,{0},{1}") + lines(range(4, 7), "y,{0},{1}"),
         "subject,a,b\n" + lines(range(4), "7,{0},{1}") + lines(range(4, 7), "8,{0},{1}"),
     ],
 )
@@ -90,6 +92,29 @@ def test_no_window_crosses_a_break(cut, text):
 def test_faults_name_their_cause(cut, text, options, message):
     with pytest.raises(DataError, match=re.escape(message)):
         cut(text, **options)
+
+
+def test_a_flat_input_takes_no_column_just_because_it_divides_its_size(tmp_path):
+    model = echo(1, 12).save(tmp_path / "m.tflite")
+    (folder := tmp_path / "moves").mkdir()
+
+    def windows_of(header):
+        (folder / "up.csv").write_text(header + "3,1,7\n1,2,7\n4,3,7\n1,4,7\n5,5,7\n2,6,7\n\n" * 3)
+        return onert_cli.predict(model, folder).tolist()
+
+    assert windows_of("t,h,label\n") == [[3, 1, 1, 2, 4, 3, 1, 4, 5, 5, 2, 6]] * 3
+    with pytest.raises(DataError, match="have 6 rows, so the model's 12 values need 2 columns, and there are 3"):
+        windows_of("t,h,p\n")
+
+
+def test_validation_columns_follow_the_training_tables(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,y\n" + lines(range(9), "{0},{1},{2}"))
+    (tmp_path / "v.csv").write_text("y,b,a\n" + lines(range(9), "{2},{1},{0}"))
+    model, options = linear(tmp_path / "m.tflite", [[0, 0, 0, 0, 2.0, 0]]), {"label_column": "y", "window_step": 1}
+    assert (
+        onert_cli.fit(model, tmp_path / "t.csv", val_data=tmp_path / "v.csv", epochs=0, **options)["after"]["mae"] == 0
+    )
+    assert "shown its answer" in onert_cli.evaluate(model, tmp_path / "t.csv", columns="y,b", **options)["warnings"][0]
 
 
 def linear(path, weights, ending=None):

@@ -78,6 +78,13 @@ def test_an_accent_is_read_however_late_it_comes(table, encoding, plain_rows):
     assert labels.take(np.array([plain_rows])).tolist() == ["10°C café"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("lead", range(4))
+def test_a_long_file_is_never_judged_by_half_a_character(table, encoding, lead):
+    path = table(("1" * lead + "1,😊😊😊😊😊😊😊😊\n" * 3000).encode(encoding))
+    assert set(everything(open_data(path, wanted(1), 1).labels)) == {"😊" * 8}
+
+
 def numbered(text, first=0):
     return "".join(f"{first + at},{line}\n" for at, line in enumerate(text.splitlines()))
 

@@ -48,6 +48,11 @@ def test_a_cell_without_a_value_is_named(tmp_path, cell, message):
         open_data(save(tmp_path / "t.xlsx", data=[[1.5, 2], [cell, 4], [5, 6]]), wanted(2))
 
 
+def test_rows_of_formulas_without_values_do_not_vanish_unsaid(tmp_path):
+    path = save(tmp_path / "t.xlsx", data=[[1.5, 2], ["=A1", "=B1"], [5, 6]])
+    assert "never calculated" in open_data(path, wanted(2)).samples.warnings[0]
+
+
 def test_a_stray_cell_in_the_far_corner_is_named_and_costs_no_memory(tmp_path):
     book = openpyxl.Workbook()
     for row in ([1.5, 2], [3, 4], [5, 6]):

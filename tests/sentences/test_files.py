@@ -65,7 +65,9 @@ def test_a_workbook_a_folder_and_a_list(model, tmp_path):
     for number, (text, label) in enumerate(ROWS):
         (tmp_path / "texts" / label).mkdir(parents=True, exist_ok=True)
         (tmp_path / "texts" / label / f"{number}.txt").write_text(text + "\n", ["utf-8", "cp1252"][number % 2])
+    (tmp_path / "texts/urls_yes.txt").write_text("a list that lies beside the classes")
     expected = onert_cli.evaluate(model, TEXTS, [label for _, label in ROWS])["loss"]
+    assert onert_cli.evaluate(model, ROWS)["loss"] == expected
     assert onert_cli.evaluate(model, tmp_path / "t.xlsx", label_column=1)["loss"] == expected
     assert onert_cli.evaluate(model, tmp_path / "texts")["loss"] == pytest.approx(expected)
 
@@ -76,6 +78,15 @@ def test_a_workbook_a_folder_and_a_list(model, tmp_path):
         ("t.txt", 'good, very good\n"bad" film, no\n', ["good, very good", '"bad" film, no']),
         ("t.csv", 'text\n"good, film"\nbad film\n', ["good, film", "bad film"]),
         ("t.csv", "text\ngood, film\nbad film\nvery, good\n", ["good, film", "bad film", "very, good"]),
+        ("t.txt", 'Question\n"good\nbad film"\n', ["Question", '"good', 'bad film"']),
+        ("t.tsv", 'text\ty\n"good film\t1\nbad\t0\nbad film"\t0\n', ['"good film', "bad", 'bad film"']),
+        ("t.csv", "no comment,x\ngood film,y\nbad film,z\n", ["no comment", "good film", "bad film"]),
+        (
+            "t.csv",
+            "Their words,Overall mood\n" + "good film,y\nbad film,y\nvery good,z\nvery bad,z\n",
+            ["good film", "bad film", "very good", "very bad"],
+        ),
+        ("t.csv", "feedback\ngood film\nbad film\nvery good\n", ["good film", "bad film", "very good"]),
         ("t.csv", "a good film,1\nbad film,0\n", ["a good film", "bad film"]),
         ("t.csv", 'text,y\n"good\nfilm",1\nbad,0\n', ["good\nfilm", "bad"]),
     ],

@@ -118,8 +118,31 @@ def test_gates_on_a_regression(pair, command_line, tmp_path, condition, holds):
 def test_a_gate_on_a_baseline_needs_one(pair):
     with pytest.raises(UsageError, match="--baseline"):
         onert_cli.evaluate(pair[0], POINTS, SIDES, require="accuracy>=baseline")
-    with pytest.raises(RejectedError, match=r"found 0.666667, against 1\)"):
+    with pytest.raises(RejectedError, match=r"found 0.666667, against 1, for 'right'\)"):
         onert_cli.evaluate(pair[0], POINTS, SIDES, baseline=pair[1], require="recall>=baseline")
+
+
+def test_a_baseline_is_wrong_on_the_classes_that_were_added(pair, tmp_path):
+    wider = plane(tmp_path / "wider.tflite", [[1, 0], [0, 1], [-1, -1]], names=["left", "right", "back"])
+    points, sides = np.array([[2, 0], [0, 2], [-2, -2]], np.float32), ["left", "right", "back"]
+    baseline = onert_cli.evaluate(wider, points, sides, baseline=pair[0], require="precision>=baseline")["baseline"]
+    assert (baseline["accuracy"], [each["after"] for each in baseline["changed"]]) == (2 / 3, ["back"])
+
+
+def test_indices_cannot_serve_two_orders_of_classes(pair):
+    with pytest.raises(onert_cli.OnertTrainError, match="Give the labels as class names"):
+        onert_cli.evaluate(pair[0], POINTS, [0, 0, 1, 1, 1, 0], baseline=pair[1])
+
+
+def test_an_argmax_reads_as_its_class_and_one_sample_as_among_others(tmp_path):
+    model = ModelBuilder()
+    logits, best = dense(model, model.input([1, 2]), np.eye(2) / 4), model.tensor([1], "int32")
+    model.operator("ARG_MAX", [logits, model.constant(1)], [best], "ArgMaxOptions", output_type=2)
+    path = model.outputs(best).save(tmp_path / "m.tflite")
+    alone, among = (
+        onert_cli.predict(path, x, answers=True)["answers"][0] for x in (POINTS[3:4], POINTS[[3, 0]] * [[1], [-9]])
+    )
+    assert alone == among == {"sample": 0, "class": "1", "class_index": 1, "confidence": 0.622459}
 
 
 def test_the_report_shows_the_wrong_pictures_and_no_others(tmp_path):

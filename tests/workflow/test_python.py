@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import typing
 
 import numpy as np
 import pytest
@@ -130,6 +131,17 @@ def test_a_sample_stays_with_its_label_however_both_vary(tmp_path):
 
     result = onert_cli.fit(model, Items(fresh, 40), threads=2, loss="mse", **PLAIN)
     assert [epoch["loss"] for epoch in result["history"]] == [0, 0]
+
+
+def test_names_too_stay_with_samples_that_are_drawn_at_random(model):
+    random, names = np.random.default_rng(0), np.array([*"abc"])[onert_cli.predict(model, X).argmax(1)]
+    drawn = Items(lambda _: (X[at := random.integers(12)], names[at]), 99)
+    assert len(set(names)) > 1
+    assert onert_cli.evaluate(model, drawn, class_names="a,b,c")["accuracy"] == 1
+
+
+def test_the_type_hints_can_be_read_at_run_time():
+    assert "options" in typing.get_type_hints(onert_cli.fit)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Which files of a folder are samples, and what gives them their labels."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +10,16 @@ import numpy as np
 
 from onert_cli.data.readers import edge_impulse
 from onert_cli.data.readers.arrays import ArraySource, class_name
-from onert_cli.data.readers.folders import Listing, classes_of, is_about_the_data, list_folder
-from onert_cli.data.readers.splits import ROLES, TRAINING, Part
+from onert_cli.data.readers.folders import (
+    ROLES,
+    TRAINING,
+    Listing,
+    classes_of,
+    is_about_the_data,
+    list_folder,
+    refuse_splits,
+)
+from onert_cli.data.readers.splits import Part
 from onert_cli.data.readers.tables.keyed import FileFinder, named_files, read_keyed_table
 from onert_cli.data.readers.wanted import Opened, Wanted
 from onert_cli.data.source import Picked, Source
@@ -19,6 +28,7 @@ from onert_cli.wording import plural
 
 # What Roboflow, Hugging Face and people call the table in a flat folder that labels its files.
 _LABEL_TABLES = ("_classes.csv", "metadata.csv", "labels.csv")
+TABLES, TEXT_FILES = _TEXTUAL = "tables", "text files"
 
 
 @dataclass(frozen=True)
@@ -75,11 +85,15 @@ def catalogue_folder(
     files = [file for file in listing.files if is_sample(file)]
     if not files:
         raise DataError(f"{folder} holds no pictures, sounds or tables. Put them in one subfolder per class.")
+    if kind in _TEXTUAL and len({file.parts[0] for file in files if len(file.parts) > 1}) > 1:
+        # Beside class folders, such a file is a list or a note.
+        files = [file for file in files if len(file.parts) > 1]
     others = sorted(file for file in set(listing.files) - set(files) if not is_label_file(file))
     plain = Catalogue(str(given), folder, wanted.sift(files) if wanted.sift else files)
     listed = _with_labels(plain, given, listing, is_sample, wanted) if wanted.needs_labels else plain
-    if listed.labels is None and wanted.needs_labels and not (kind == "tables" and wanted.table.label is not None):
-        listed = _by_layout(plain, kind)
+    if listed.labels is None and wanted.needs_labels:
+        refuse_splits(folder, plain.files)
+        listed = plain if kind == TABLES and wanted.table.label is not None else _by_layout(plain, listing, kind)
     notes = list(listed.notes)
     if others:
         notes.append(f"{folder}: left out {len(others):,} files that are not {kind}, such as {others[0]}.")
@@ -101,12 +115,23 @@ def catalogue_table(path: Path, is_sample: Callable[[Path], bool], wanted: Wante
     return Catalogue(str(path), folder, *keyed, table=path)
 
 
-def _by_layout(plain: Catalogue, kind: str) -> Catalogue:
+def _by_layout(plain: Catalogue, listing: Listing, kind: str) -> Catalogue:
     names = classes_of(plain.folder, plain.files)
-    if names is None and kind == "tables":
+    if names is None and kind == TABLES:
         # punch.csv, and punch.2.csv for a second recording.
         names = [class_name(file.name.partition(".")[0]) for file in plain.files]
-    return plain if names is None else replace(plain, labels=_FileLabels(names, plain.name, plain.files))
+        stems = [re.sub(r"[ _-]*\d+$", "", name) for name in names]
+        are_takes = all(map(str.__ne__, stems, names)) and 1 < len(set(stems)) < len(set(names))
+        names = stems if are_takes else names
+    if names is None:
+        return plain
+    labels = _FileLabels(names, plain.name, plain.files)
+    labels.warnings = tuple(
+        f"The subfolders of {plain.folder} give the classes, and its {file} is not used. --labels would use it."
+        for file in listing.files
+        if str(file).lower() in _LABEL_TABLES and named_files(plain.folder / file)
+    )
+    return replace(plain, labels=labels)
 
 
 def _with_labels(
@@ -116,7 +141,8 @@ def _with_labels(
     folder, root = plain.folder, given.root if isinstance(given, Part) else plain.folder
     if wanted.label_table is not None:
         # The table may cover the other splits too.
-        others = [Path(os.path.relpath(root / file, folder)) for file in list_folder(root).files] * (root != folder)
+        everything = list_folder(root).files if root != folder else []
+        others = [Path(os.path.relpath(root / file, folder)) for file in everything]
         others = [file for file in others if file.parts[0] == os.pardir and is_sample(file)]
         listed = _by_table(plain, wanted.label_table, others, wanted)
         return replace(listed, is_table_given=listed.table is not None)

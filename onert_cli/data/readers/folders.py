@@ -19,7 +19,13 @@ SOUND_SUFFIXES = frozenset({
     ".webm", ".wma",
 })  # fmt: skip
 _SYSTEM_NAMES = frozenset({"__macosx", "@eadir", "desktop.ini", "ehthumbs.db", "icon\r", "thumbs.db"})
-SPLIT_NAMES = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+TRAINING, VALIDATION, TEST = "training", "validation", "test"
+# What a split is for, by its name.
+ROLES = {
+    **dict.fromkeys(["train", "training"], TRAINING),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], VALIDATION),
+    **dict.fromkeys(["test", "testing"], TEST),
+}
 _MASK_FOLDERS = frozenset({"masks", "labels", "annotations"})
 
 
@@ -46,11 +52,6 @@ def classes_of(folder: Path, files: list[Path]) -> list[str] | None:
             f"out of {folder}."
         )
     names = [class_name(file.parts[0]) for file in files]
-    if {name.lower() for name in names} <= SPLIT_NAMES:
-        raise DataError(
-            f"{folder} holds the splits {sorted(set(names))}, not one subfolder per class. Give one of "
-            f"them, such as {folder / files[-1].parts[0]}."
-        )
     first, *others = sorted(set(names), key=lambda name: name.lower() != "images")
     if first.lower() == "images" and len(others) == 1 and others[0].lower() in _MASK_FOLDERS:
         stems = [{each.stem for each in files if class_name(each.parts[0]) == name} for name in (first, *others)]
@@ -64,6 +65,18 @@ def classes_of(folder: Path, files: list[Path]) -> list[str] | None:
 
 def is_about_the_data(file: Path) -> bool:
     return file.name.lower().split(".")[0] in ("readme", "license", "licence")
+
+
+def refuse_splits(folder: Path, files: list[Path]) -> None:
+    """They must not be mixed, nor become classes. One name, such as 'train', can be a class among others."""
+    tops = sorted({file.parts[0] for file in files})
+    splits = [top for top in tops if Path(top).stem.lower() in ROLES]
+    if len(splits) > 1 or splits == tops != [file.name for file in files]:
+        others = [top for top in tops if top not in splits]
+        raise DataError(
+            f"{folder} holds the splits {splits}{f' beside {others[0]!r}' if others else ''}, not one subfolder per "
+            f"class. Give one of them, such as {folder / splits[-1]}."
+        )
 
 
 def entries_of(folder: Path) -> list[Path]:

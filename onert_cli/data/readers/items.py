@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,21 @@ _NAME = "the data set"
 # Arrays and containers whose samples stay what they are.
 _PLAIN = (str, bytes, os.PathLike, list, tuple, range, memoryview, Mapping, StoredArray)
 
+# From a sentence to an array for each input.
+Tokenize = Callable[[str], list[Array]]
 
-def is_data_set(given: object) -> bool:
+
+def is_data_set(given: Any) -> bool:
+    if isinstance(given, list | tuple) and given and isinstance(first := given[0], tuple) and len(first) == 2:
+        # Pairs of a sample and its label, which are no array.
+        return isinstance(first[0], str | Mapping) or np.ndim(first[0]) > np.ndim(first[1])
     is_array = isinstance(given, _PLAIN) or hasattr(given, "__array__")
     return not is_array and hasattr(given, "__len__") and hasattr(given, "__getitem__")
 
 
-def open_items(given: Any, inputs: Sequence[Wanted]) -> list[Opened]:
-    """An item is a sample, or a sample and its label. A sample for several inputs is a dict or a tuple."""
-    items = _Items(given, inputs)
+def open_items(given: Any, inputs: Sequence[Wanted], tokenize: Tokenize | None = None) -> list[Opened]:
+    """An item is a sample, or a sample and its label. A sample for several inputs is a dict, a tuple or a sentence."""
+    items = _Items(given, inputs, tokenize)
     labels = _LiveLabels(items) if items.has_labels else None
     return [Opened(_LiveSamples(items, place), labels) for place in range(len(inputs))]
 
@@ -36,8 +42,8 @@ def open_items(given: Any, inputs: Sequence[Wanted]) -> list[Opened]:
 class _Items:
     """A batch's items are fetched ahead, in order and by one thread, so that a sample and its label go together."""
 
-    def __init__(self, given: Any, inputs: Sequence[Wanted]) -> None:
-        self._given, self._inputs, self.count = given, inputs, len(given)
+    def __init__(self, given: Any, inputs: Sequence[Wanted], tokenize: Tokenize | None) -> None:
+        self._given, self._inputs, self._tokenize, self.count = given, inputs, tokenize, len(given)
         if not self.count:
             raise DataError(f"{_NAME} holds no samples.")
         first = given[0]
@@ -68,6 +74,8 @@ class _Items:
     def _is_pair(self, item: Any) -> bool:
         if not isinstance(item, tuple | list) or len(item) != 2:
             return False
+        if isinstance(item[0], str):
+            return True
         if len(self._inputs) > 1 or isinstance(item[0], Mapping):
             return isinstance(item[0], Mapping) or (isinstance(item[0], tuple | list) and not np.isscalar(item[0][0]))
         size = self._inputs[0].size
@@ -76,7 +84,9 @@ class _Items:
     def _as_arrays(self, item: Any, index: int) -> list[Array]:
         try:
             sample, *label = item if self.has_labels else [item]
-            if isinstance(sample, Mapping):
+            if isinstance(sample, str) and self._tokenize is not None:
+                parts = self._tokenize(sample)
+            elif isinstance(sample, Mapping):
                 parts = [
                     sample[next((name for name in each.names if name in sample), each.names[0])]
                     for each in self._inputs
@@ -87,8 +97,8 @@ class _Items:
             arrays = [np.asarray(part).copy() for part in (*parts, *label)]
         except KeyError as error:
             raise DataError(f"Item {index} of {_NAME} has nothing for the input {error}.") from None
-        except (TypeError, ValueError) as error:
-            raise DataError(f"Item {index} of {_NAME} is not a sample, or a sample and its label: {error}.") from None
+        except (TypeError, ValueError):
+            raise DataError(f"Item {index} of {_NAME} is not a sample, nor a pair of a sample and its label.") from None
         kinds = [each.dtype.kind for each in arrays]
         if len(parts) != len(self._inputs) or len(label) != self.has_labels or set(kinds[: len(parts)]) - set("biuf"):
             raise DataError(
@@ -135,7 +145,7 @@ class _LiveLabels(Source):
         labels, self.dtype = (items.fetch(index)[-1] for index in range(items.count)), first.dtype
         if first.dtype.kind == "U":
             self._names = labels_source(np.stack(list(labels)), _NAME)
-            self.dtype = self._names.dtype
+            self.dtype, self._known = self._names.dtype, set(self._names.take(np.arange(items.count)).ravel().tolist())
         for label in labels:
             self.dtype = np.result_type(self.dtype, label.dtype)
             self._spool.append(label)
@@ -145,9 +155,18 @@ class _LiveLabels(Source):
 
     def take(self, indices: Array) -> Array:
         if self._names is not None:
-            return self._names.take(indices)
+            return np.stack([self._name(index) for index in indices.tolist()])
         rows = [(self._items.held(index) or [self._spool.read(index)])[-1].reshape(-1) for index in indices.tolist()]
         return np.array(rows, self.dtype).reshape(len(rows), *self.sample_shape)
+
+    def _name(self, index: int) -> Array:
+        assert self._names is not None
+        held = self._items.held(index)
+        source, place = (self._names, index) if held is None else (labels_source(held[-1][None], _NAME), 0)
+        name: Array = source.take(np.array([place]))[0]
+        if unknown := set(np.ravel(name).tolist()) - self._known:
+            raise DataError(f"Item {index} of {_NAME} has the class {min(unknown)!r}, which no item had at first.")
+        return name
 
     def locate(self, index: int) -> str:
         return f"item {index}"

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from onert_cli.data.readers import binary
 from onert_cli.data.readers.arrays import ArraySource, as_array, labels_source, numbers_source
-from onert_cli.data.readers.catalogue import Catalogue, catalogue_folder, catalogue_table, is_label_file
+from onert_cli.data.readers.catalogue import TABLES, Catalogue, catalogue_folder, catalogue_table, is_label_file
 from onert_cli.data.readers.folders import PICTURE_SUFFIXES, SOUND_SUFFIXES, Listing, list_folder
 from onert_cli.data.readers.splits import Part
 from onert_cli.data.readers.stored import StoredArray
@@ -27,8 +27,8 @@ Given = str | os.PathLike[str] | ArrayLike | StoredArray
 
 _RAW_SUFFIXES = (".bin", ".raw")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
-_PICTURES, _SOUNDS, _TABLES = "pictures", "sounds", "tables"
-_SUFFIXES = {_PICTURES: PICTURE_SUFFIXES, _SOUNDS: SOUND_SUFFIXES, _TABLES: RECORDING_SUFFIXES}
+_PICTURES, _SOUNDS = "pictures", "sounds"
+_SUFFIXES = {_PICTURES: PICTURE_SUFFIXES, _SOUNDS: SOUND_SUFFIXES, TABLES: RECORDING_SUFFIXES}
 
 
 def open_data(given: Given, wanted: Wanted, label_column: str | int | None = None) -> Opened:
@@ -55,7 +55,7 @@ def open_data(given: Given, wanted: Wanted, label_column: str | int | None = Non
 def _open_folder(folder: Path | Part, listing: Listing, wanted: Wanted) -> Opened:
     kind = _commonest_kind(listing.files, wanted)
     listed = catalogue_folder(folder, listing, _is_of(kind, Path(folder)), kind, wanted)
-    if kind != _TABLES and not listed.has_label_columns:
+    if kind != TABLES and not listed.has_label_columns:
         _refuse_label_column(wanted.table.label, str(Path(folder)))
     return _read_files(kind, listed, wanted)
 
@@ -67,8 +67,8 @@ def _commonest_kind(files: Iterable[Path], wanted: Wanted) -> str:
     if len(wanted.shape) > 2 and (counts[_PICTURES] or suffixes[""] > max(counts.values())):
         return _PICTURES
     # Transcripts and annotations often come one to a file.
-    if counts[_TABLES] < 4 * (counts[_PICTURES] + counts[_SOUNDS]):
-        del counts[_TABLES]
+    if counts[TABLES] < 4 * (counts[_PICTURES] + counts[_SOUNDS]):
+        del counts[TABLES]
     return max(counts, key=counts.__getitem__)
 
 
@@ -82,7 +82,7 @@ def _is_of(kind: str, folder: Path) -> Callable[[Path], bool]:
 
 
 def _read_files(kind: str, listed: Catalogue, wanted: Wanted) -> Opened:
-    if kind == _TABLES:
+    if kind == TABLES:
         return read_recordings(listed, wanted)
     if kind == _SOUNDS:
         from onert_cli.data.sound.reading import read_sounds

@@ -6,16 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onert_cli.data.readers.edge_impulse import LABEL_FILE, read_entries
-from onert_cli.data.readers.folders import entries_of, is_about_the_data
+from onert_cli.data.readers.folders import ROLES, TRAINING, entries_of, is_about_the_data
 from onert_cli.data.readers.tables.files import TABLE_SUFFIXES
 from onert_cli.errors import DataError
-
-TRAINING, VALIDATION, TEST = "training", "validation", "test"
-ROLES: Mapping[str, str] = {
-    **dict.fromkeys(["train", "training"], TRAINING),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], VALIDATION),
-    **dict.fromkeys(["test", "testing"], TEST),
-}
 
 
 @dataclass(frozen=True)
@@ -42,13 +35,14 @@ def find_parts(root: Path) -> dict[str, Part | Path]:
     folders = [entry for entry in entries if entry.is_dir()]
     if folders:
         is_split = all(folder.name.lower() in ROLES for folder in folders)
-        return dict(_by_role({folder: Part(root, folder, _role(folder.name)) for folder in folders * is_split}))
+        return _by_role({folder: Part(root, folder, _role(folder.name)) for folder in folders}) if is_split else {}
     if (root / LABEL_FILE).is_file():
         roles = {ROLES.get(entry.category, TRAINING) for entry in read_entries(root / LABEL_FILE)}
         return {role: Part(root, root, role) for role in roles} if len(roles) > 1 else {}
     tables = [entry for entry in entries if entry.suffix.lower() in TABLE_SUFFIXES and not is_about_the_data(entry)]
+    tables = [table for table in tables if table.stem.lower() != "sample_submission"]
     is_split = all(table.stem.lower() in ROLES for table in tables) and 2 * len(tables) >= len(entries) - 2
-    return _by_role({table: table for table in tables * is_split})
+    return _by_role({table: table for table in tables}) if is_split else {}
 
 
 def _role(name: str) -> str:

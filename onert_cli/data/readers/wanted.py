@@ -40,6 +40,8 @@ class Wanted:
     # Of a folder's pictures, those that are samples. None for all.
     sift: Callable[[Sequence[Path]], list[Path]] | None = None
     table: TableChoices = TableChoices()
+    # The headings that the training data had, which a table with the same ones follows.
+    usual_columns: Sequence[str] = ()
     # Whether a folder's layout must give its files their classes.
     needs_labels: bool = True
     # A table of labels, which may name the files of a folder that are samples.

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from onert_cli import limits
-from onert_cli.data.readers.catalogue import catalogue_folder, is_label_file
+from onert_cli.data.readers.catalogue import TEXT_FILES, catalogue_folder, is_label_file
 from onert_cli.data.readers.folders import list_folder
 from onert_cli.data.readers.opening import Given, is_table, located
 from onert_cli.data.readers.splits import Part
@@ -32,9 +33,10 @@ from onert_cli.errors import DataError
 from onert_cli.results import LeftOutColumn
 from onert_cli.text_files import read_text_file
 
-_TEXT_HEADING = re.compile(r"(?i)(.*[ _])?(text|sentence|review|message|utterance|query|question|comment|tweet)s?")
+_TEXT_HEADING = re.compile(r"(?i)(\w*_)?(text|sentence|review|message|utterance|query|question|comment|tweet)s?")
 # A column is free text if its cells have this many words on average, and this share of them differ.
 _LEAST_WORDS, _LEAST_VARIETY = 2, 0.5
+_MOST_WORDS_IN_A_HEADING = 3
 
 
 class Sentences:
@@ -110,9 +112,14 @@ def _has_phrases(path: Path) -> bool:
 
 
 def _read_folder(given: Path | Part, wanted: Wanted) -> Sentences:
-    listed = catalogue_folder(given, list_folder(Path(given)), _is_text_file, "text files", wanted)
-    texts = (_as_typed(read_text_file(listed.folder / file, limits.SENTENCE_BYTES)) for file in listed.files)
-    sentences = Sentences(listed.name, texts)
+    listed = catalogue_folder(given, list_folder(Path(given)), _is_text_file, TEXT_FILES, wanted)
+
+    def read(file: Path) -> str:
+        if not (text := _as_typed(read_text_file(listed.folder / file, limits.SENTENCE_BYTES))):
+            raise DataError(f"{listed.folder / file} is empty. Fill it in or remove it.")
+        return text
+
+    sentences = Sentences(listed.name, map(read, listed.files))
     sentences.locate, sentences.is_by_file = lambda index: str(listed.files[index]), True
     sentences.labels, sentences.are_labels_from_table = listed.labels, listed.is_table_given
     sentences.notes = listed.notes
@@ -151,12 +158,15 @@ def _find_layout(path: Path, head: list[Row], choices: TableChoices) -> Layout:
     first, *rest = rows = head[start:]
     used = used_columns(rows)
     label = None if choices.label is None else find_column(path, first, used, choices.label, "label column")
-    is_header = names_columns(choices.label, choices.text, *choices.columns, *choices.dropped) or _is_header(
-        first, rest
-    )
+    is_named = names_columns(choices.label, choices.text, *choices.columns, *choices.dropped)
+    is_plain_text = len(used) == 1 and path.suffix.lower() == ".txt"
+    is_header = is_named or (not is_plain_text and _is_header(first, rest))
     if is_header and not rest:
         raise DataError(f"{path} holds no samples: no row follows row {first.number}.")
-    notes = tuple(f"{path}: row {row.number} is taken for a heading, not a sample." for row in head[:start])
+    notes = tuple(
+        f"{path}: row {row.number} is taken for a heading, not a sample: {', '.join(row.cells)[:40]!r}."
+        for row in head[: start + (is_header and not is_named)]
+    )
     values = [column for column in used if column != label]
     layout = Layout(path, first if is_header else None, rest if is_header else rows, values, label, used, notes)
     layout = layout.without(
@@ -186,11 +196,13 @@ def _is_header(first: Row, rest: Sequence[Row]) -> bool:
         return False
     if any(_TEXT_HEADING.fullmatch(cell) or heading.LABEL_HEADING.fullmatch(cell) for cell in cells if len(cell) < 24):
         return len(cells) > 1 or " " not in cells[0]
-    # Single words, over sentences and over labels that recur or are numbers.
-    are_words = len(cells) > 1 and not any(" " in cell for cell in cells)
-    return are_words and any(
-        is_number(cell) or heading.recurs(cell, rest[1:]) for row in rest[:1] for cell in row.cells
-    )
+    columns = [[row.cell(at) for row in rest] for at in range(len(first.cells))]
+    is_over_numbers = bool(rest) and any(all(map(is_number, column)) for column in columns)
+    # Where every label recurs, a first one that does not is a heading.
+    is_over_classes = bool(rest) and any(min(Counter(column).values()) > 1 for column in columns)
+    is_word_over_phrases = len(cells) == 1 and cells[0].isidentifier() and all(" " in each for each in columns[-1])
+    is_short = all(len(cell.split()) <= _MOST_WORDS_IN_A_HEADING for cell in cells)
+    return is_over_numbers or (is_short and is_over_classes) or (len(rest) > 2 and is_word_over_phrases)
 
 
 def _free_text(layout: Layout) -> list[int]:

@@ -37,6 +37,9 @@ class Tokenizer(ABC):
     @abstractmethod
     def encode(self, sentence: str) -> list[int]: ...
 
+    def framed(self, ids: Sequence[int], length: int) -> list[int]:
+        return [*self.opening, *ids[: length - len(self.opening) - len(self.closing)], *self.closing]
+
 
 def _lines(content: bytes, name: str) -> list[str]:
     """Only a line feed ends a line, since other breaks can be tokens."""

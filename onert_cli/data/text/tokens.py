@@ -27,7 +27,7 @@ class Tokens:
         self._cut = self._unknown = self._total = 0
         for index in range(len(sentences)):
             ids = tokenizer.encode(sentences.text(index))
-            self._rows.append([*tokenizer.opening, *ids[:room], *tokenizer.closing])
+            self._rows.append(tokenizer.framed(ids, room + marks))
             self._cut, self._total = self._cut + (len(ids) > room), self._total + len(ids)
             self._unknown += 0 if tokenizer.unknown is None else ids.count(tokenizer.unknown)
         self.length = length or max(1, int(self._rows.lengths.max()))
@@ -46,6 +46,12 @@ class Tokens:
                 "cannot tell them apart. Check their language and their case."
             )
         return notes, warnings
+
+
+def padded(ids: Array, role: str, tokenizer: Tokenizer, length: int) -> Array:
+    row = np.full(length, tokenizer.padding if role == IDS else 0, np.int32)
+    row[: len(ids)] = ids if role == IDS else role == MASK
+    return row
 
 
 class TokenSource(Source):
@@ -67,12 +73,9 @@ class TokenSource(Source):
         return len(self.tokens.sentences)
 
     def take(self, indices: Array) -> Array:
-        padding = self.tokens.tokenizer.padding if self._role == IDS else 0
-        rows = np.full((len(indices), self.tokens.length), padding, self.dtype)
-        for row, index in zip(rows, indices.tolist(), strict=True) if self._role != SEGMENTS else ():
-            ids = self.tokens.ids(index)
-            row[: len(ids)] = ids if self._role == IDS else 1
-        return rows.reshape(len(indices), *self.sample_shape)
+        tokens = self.tokens
+        rows = [padded(tokens.ids(index), self._role, tokens.tokenizer, tokens.length) for index in indices.tolist()]
+        return np.array(rows).reshape(len(indices), *self.sample_shape)
 
     def locate(self, index: int) -> str:
         return self.tokens.sentences.locate(index)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onert_cli.data.readers.arrays import class_name
-from onert_cli.data.readers.folders import PICTURE_SUFFIXES, SPLIT_NAMES, list_folder
+from onert_cli.data.readers.folders import PICTURE_SUFFIXES, ROLES, list_folder
 from onert_cli.errors import DataError
 from onert_cli.wording import plural
 
@@ -65,7 +65,7 @@ def _by_own_words(pictures: Sequence[Path], masks: Sequence[Path]) -> dict[str, 
 def _own_words(files: Sequence[Path]) -> list[tuple[str, ...]]:
     stems = [re.split(r"[-_. ]+", _stem(file)) for file in files]
     # The name of a split stays, or one split's pictures would take the masks of another.
-    shared = {word for word in set(stems[0]).intersection(*stems) if not word.isdigit()} - SPLIT_NAMES
+    shared = {word for word in set(stems[0]).intersection(*stems) if not word.isdigit()} - ROLES.keys()
     return [tuple(word for word in words if word not in shared) for words in stems]
 
 

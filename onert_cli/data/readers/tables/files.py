@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".tab", *WORKBOOK_SUFFIXES})
 # In a folder, Edge Impulse's files of sensor readings count too. CBOR is here to be refused by name.
 RECORDING_SUFFIXES = TABLE_SUFFIXES | {".json", ".cbor"}
 _LAST_SHEET_ROW = 2**20
+_BARE_FORMULA = re.compile(rb'<c r="\w+"(?: s="\d+")?><f>[^<]{0,8192}</f>(?:<v ?/>|<v></v>|</c>)')
 
 
 def table_file(path: Path) -> tuple[Path, str | None]:
@@ -71,6 +73,11 @@ def _sheet_records(
     try:
         with zipfile.ZipFile(path) as archive:
             limits.SHEET_BYTES.check(sum(member.file_size for member in archive.infolist()), str(path))
+            if any(_has_bare_formula(archive, member) for member in archive.namelist() if "worksheets/" in member):
+                warnings.append(
+                    f"{path} has formulas that were never calculated, and they count as empty cells. Open it in a "
+                    "spreadsheet program and save it."
+                )
         # It remarks on styles and extensions that it would drop, if it were to save the file.
         with catch_warnings(), path.open("rb") as file:
             simplefilter("ignore")
@@ -85,6 +92,12 @@ def _sheet_records(
         raise DataError(
             f"{path} is damaged{place}, has a password, or is not an .xlsx workbook ({error}). Save it again."
         ) from None
+
+
+def _has_bare_formula(archive: zipfile.ZipFile, member: str) -> bool:
+    """A whole row of them would pass for an empty row."""
+    with archive.open(member) as sheet:
+        return any(_BARE_FORMULA.search(block) for block in iter(partial(sheet.read, 1 << 20), b""))
 
 
 def _choose_sheet(book: Any, path: Path, name: str | None, warnings: list[str]) -> Any:

@@ -18,6 +18,11 @@ _MISTYPED_OR_MISSING = re.compile(r"[-+.,]*\d\S*|[Ol][\d.,]*|#\S+[!?]|#?(?i:n/?a
 _CONVINCING_RUN, _LIKELY_RUN = 8, 4
 
 
+def names_labels(heading: str | None) -> bool:
+    """Beyond doubt: a column called y may be an axis."""
+    return heading is not None and len(heading) > 1 and bool(LABEL_HEADING.fullmatch(heading))
+
+
 def filled(row: Row) -> list[str]:
     return [cell for cell in row.cells if cell]
 

@@ -13,7 +13,7 @@ import numpy as np
 from onert_cli.data.readers.arrays import ArraySource, class_name
 from onert_cli.data.readers.folders import PICTURE_SUFFIXES, SOUND_SUFFIXES
 from onert_cli.data.readers.tables.files import RECORDING_SUFFIXES
-from onert_cli.data.readers.tables.heading import LABEL_HEADING, counts_up
+from onert_cli.data.readers.tables.heading import counts_up, filled, names_labels, recurs
 from onert_cli.data.readers.tables.layout import Layout, find_column, used_columns
 from onert_cli.data.readers.tables.numbers import is_number
 from onert_cli.data.readers.tables.parsing import Parser
@@ -81,9 +81,12 @@ def read_keyed_table(
     finder, warnings = FileFinder(files), list[str]()
     with open_wordy_rows(path, warnings, _DELIMITERS) as (delimiter, all_rows):
         rows = list(all_rows)
-    if (key := _find_key(rows, finder)) is None:
+    if not rows or (key := _find_key(rows, finder)) is None:
         return None
     start = next(at for at, row in enumerate(rows) if _has_suffix(row.cell(key)) or finder.find(row.cell(key)))
+    # A row whose file is missing is no header.
+    while start and _is_like_samples(rows[start - 1], rows[start:]):
+        start -= 1
     header, body = rows[start - 1] if start else None, rows[start:]
     if header is not None and len(header.cells) < len(body[0].cells) - 1:
         header = None
@@ -103,21 +106,28 @@ def read_keyed_table(
 
 
 def _find_key(rows: Sequence[Row], finder: FileFinder) -> int | None:
-    """Names without a suffix, which may be mere row numbers or labels, must all be found and all differ."""
-    if not rows:
-        return None
-    columns = [[row.cell(column) for row in rows[min(_MOST_TITLES, len(rows) // 2) :]] for column in used_columns(rows)]
-    for column, cells in zip(used_columns(rows), columns, strict=True):
+    """Names without a suffix must differ from each other, or they could be the labels."""
+    columns = {at: [row.cell(at) for row in rows[min(_MOST_TITLES, len(rows) // 2) :]] for at in used_columns(rows)}
+    for column, cells in columns.items():
         if 2 * sum(map(_has_suffix, cells)) > len(cells):
             return column
-    for column, cells in zip(used_columns(rows), columns, strict=True):
-        whole = [row.cell(column) for row in rows[1:]]
-        found = sum(bool(finder.find(cell)) for cell in cells)
-        are_numbers = all(map(is_number, cells))
-        is_enough = all(map(finder.find, filter(is_number, [rows[0].cell(column), *whole]))) if are_numbers else found
-        if len(columns) > 1 and len(set(cells)) == len(cells) and is_enough:
+    for column, cells in columns.items() if len(columns) > 1 else ():
+        numbers = [row.cell(column) for row in rows if is_number(row.cell(column))]
+        # Row numbers are the names only if every one of them is.
+        is_found = (
+            all(map(finder.find, numbers))
+            if counts_up(numbers)
+            else 2 * sum(map(bool, map(finder.find, cells))) >= len(cells)
+        )
+        if is_found and len(set(cells)) == len(cells):
             return column
     return None
+
+
+def _is_like_samples(row: Row, body: Sequence[Row]) -> bool:
+    cells = filled(row)
+    is_as_wide = len(cells) == len(filled(body[0]))
+    return is_as_wide and (all(map(is_number, cells)) or any(recurs(cell, body) for cell in cells))
 
 
 def _match(layout: Layout, key: int, finder: FileFinder, folder: Path) -> dict[Path, list[int]]:
@@ -150,8 +160,7 @@ def _choose_labels(layout: Layout, asked: str | int | None) -> Layout:
     first = layout.used[0]
     is_index = layout.heading(first) == "" or (len(layout.body) > 2 and counts_up(layout.cells(first)))
     columns = [column for column in layout.values if column != first or not is_index or len(layout.values) == 1]
-    # A column called y may be half of a point.
-    titled = [each for each in columns if LABEL_HEADING.fullmatch(name := layout.heading(each) or "") and len(name) > 1]
+    titled = [column for column in columns if names_labels(layout.heading(column))]
     if len(columns) == 1 or len(titled) == 1:
         return replace(layout, values=[], label=(titled or columns)[0])
     if columns and all(is_number(layout.body[0].cell(column)) for column in columns):

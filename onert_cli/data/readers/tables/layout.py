@@ -4,11 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from onert_cli.data.readers.arrays import class_name
 from onert_cli.data.readers.tables import heading
-from onert_cli.data.readers.tables.numbers import is_number
+from onert_cli.data.readers.tables.numbers import any_reading, is_number
 from onert_cli.data.readers.tables.rows import Row
 from onert_cli.data.readers.wanted import TableChoices
 from onert_cli.errors import DataError
@@ -17,8 +18,12 @@ from onert_cli.results import LeftOutColumn
 _TEXT, _ROW_NUMBERS, _TIMES, _IDENTIFIERS = "holds text", "numbers the rows", "holds times", "holds identifiers"
 _HEADINGS = {
     _ROW_NUMBERS: re.compile(r"(?i)#|id|idx|index|no\.?|row|unnamed: 0"),
-    _TIMES: re.compile(r"(?i)(ts?|(date|unix)?[ _]?time([ _]?stamp)?|date|millis|micros)([ _]*[(\[]?[mun]?s[)\]]?)?"),
-    _IDENTIFIERS: re.compile(r"(?i)(.*[ _])?id|subject|user|session|recording|series|trial"),
+    _TIMES: re.compile(
+        r"(?i)(ts?|[mu]s|sec(ond)?s?|(date|unix)?[ _]?time([ _]?stamp)?|date|millis|micros)([ _]*[(\[]?[mun]?s[)\]]?)?"
+    ),
+    _IDENTIFIERS: re.compile(
+        r".*[a-z]I[dD]|(?i:(.*[ _])?id|subject|participant|person|patient|user|device|session|recording|series|trial)"
+    ),
 }
 
 
@@ -60,13 +65,21 @@ class Layout:
         # pandas leaves its index without a heading, whatever order the rows are in.
         if column == self.used[0] and (name == "" or (len(cells) > 2 and heading.counts_up(cells))):
             return _ROW_NUMBERS
-        return next((reason for reason, usual in _HEADINGS.items() if usual.fullmatch(name or "")), None)
+        reason = next((reason for reason, usual in _HEADINGS.items() if usual.fullmatch(name or "")), None)
+        # A column called t may as well be a temperature.
+        return None if reason == _TIMES and not _mostly_rises(cells) else reason
 
     @property
     def series_columns(self) -> list[int]:
         """Those left out whose identifier stays the same from row to row, and so says which recording it is."""
         named = (each["column"] - 1 for each in self.left_out if _HEADINGS[_IDENTIFIERS].fullmatch(each["name"] or ""))
         return [column for column in named if 2 * len(set(self.cells(column))) <= len(self.body)]
+
+
+def _mostly_rises(cells: Sequence[str]) -> bool:
+    """As a clock does, though it may start again."""
+    steps = [(later > earlier) - (later < earlier) for earlier, later in pairwise(map(any_reading, cells))]
+    return 4 * steps.count(-1) <= steps.count(1) and (1 in steps or not steps)
 
 
 def find_layout(path: Path, head: list[Row], choices: TableChoices) -> Layout:
@@ -106,6 +119,8 @@ def only_readings(layout: Layout) -> Layout:
     for column in layout.values:
         if reason := layout.is_no_reading(column):
             layout = layout.without([column], reason)
+        elif heading.names_labels(layout.heading(column)):
+            layout = layout.without([column], "holds labels")
     return layout
 
 

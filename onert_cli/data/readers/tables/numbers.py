@@ -42,6 +42,11 @@ def is_number(cell: str) -> bool:
     return bool(_readings(cell))
 
 
+def any_reading(cell: str) -> float:
+    """Good enough to order cells by. NaN for one that is no number."""
+    return next(iter(_readings(cell).values()), math.nan)
+
+
 class NumberReader:
     """Reads one table's cells. Its decimal mark is that of the first number that can have only one."""
 

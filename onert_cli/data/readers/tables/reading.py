@@ -1,7 +1,7 @@
 """Tables of numbers as samples: a row each, or windows over the rows."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, MutableSequence, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -14,11 +14,12 @@ from onert_cli.data.readers.tables.files import open_rows
 from onert_cli.data.readers.tables.layout import Layout, find_layout, fit_columns, labels_layout
 from onert_cli.data.readers.tables.numbers import is_number
 from onert_cli.data.readers.tables.parsing import Parser, RowSource
-from onert_cli.data.readers.tables.rows import first_rows
+from onert_cli.data.readers.tables.rows import Row, first_rows
 from onert_cli.data.readers.tables.series import Windows, fit_series, series_layout
 from onert_cli.data.readers.wanted import Opened, Wanted
 from onert_cli.data.source import Picked, Source
 from onert_cli.errors import DataError
+from onert_cli.wording import plural
 
 _TEXT_IN_DATA = "If this column holds the labels, name it with --label-column; otherwise, with --drop-column."
 _TEXT_IN_LABELS = (
@@ -80,27 +81,49 @@ def _read(
                 layout = find_layout(path, first_rows(rows), wanted.table)
                 if first is None:
                     first, is_series = _choose_columns(layout, wanted, is_in_folder=bool(files))
+                    first = _in_order(first, wanted.usual_columns)
                 layout = first if path == first.path else _like(layout, first)
                 parser.begin(layout, delimiter)
-                identifying, identity = layout.series_columns if is_series else [], None
-                for row in chain(layout.body, rows):
-                    # A logger prints its header again when it restarts.
-                    if is_series and layout.header is not None and row.cells == layout.header.cells:
-                        identity = None
-                        continue
-                    if is_series and identity != (identity := [row.cell(column) for column in identifying]):
-                        breaks.append(parser.count)
-                    elif is_series and row.follows_gap:
-                        gaps.append(parser.count)
+                body: Iterable[Row] = chain(layout.body, rows)
+                for row in _noting_breaks(body, layout, parser, breaks, gaps) if is_series else body:
                     parser.add(row)
         assert first is not None
         values, labels = parser.values(name, files), parser.labels(name, files)
+    values.columns = _headings(first)
     samples = Windows(values, wanted, breaks, gaps) if is_series else values
     samples.notes = (*first.notes, *samples.notes)
-    samples.warnings = (*warnings, *samples.warnings, *(_doubt_columns(first) if is_series else ()))
-    samples.columns = tuple(first.heading(column) or "" for column in first.values) if first.header else ()
-    samples.is_from_table, samples.left_out_columns = True, first.left_out
+    samples.warnings = (*warnings, *samples.warnings, *_doubt_columns(first, is_series))
+    samples.is_from_table, samples.columns, samples.left_out_columns = True, values.columns, first.left_out
     return samples, labels and samples.align(labels), values
+
+
+def _noting_breaks(
+    rows: Iterable[Row], layout: Layout, parser: Parser, breaks: MutableSequence[int], gaps: MutableSequence[int]
+) -> Iterator[Row]:
+    identifying, previous = layout.series_columns, None
+    for row in rows:
+        # A logger prints its header again when it restarts.
+        if layout.header is not None and row.cells == layout.header.cells:
+            previous = None
+            continue
+        identity = [row.cell(column) for column in identifying]
+        if identity != previous:
+            breaks.append(parser.count)
+        elif row.follows_gap:
+            gaps.append(parser.count)
+        previous = identity
+        yield row
+
+
+def _headings(layout: Layout) -> tuple[str, ...]:
+    return tuple(layout.header.cell(column) for column in layout.values) if layout.header else ()
+
+
+def _in_order(layout: Layout, usual: Sequence[str]) -> Layout:
+    """The training table's, if this one has the same headings."""
+    places = dict(zip(_headings(layout), layout.values, strict=False))
+    are_same = len(places) == len(layout.values) and sorted(places) == sorted(usual)
+    return replace(layout, values=[places[name] for name in usual]) if are_same else layout
 
 
 def _choose_columns(layout: Layout, wanted: Wanted, is_in_folder: bool) -> tuple[Layout, bool]:
@@ -136,14 +159,22 @@ def _like(layout: Layout, first: Layout) -> Layout:
             values = [places[name] for name in names]
             return replace(layout.without([each for each in layout.values if each not in values], ""), values=values)
     if len(layout.used) != len(first.used):
-        raise DataError(f"{layout.path} has {len(layout.used)} columns, but {first.path} has {len(first.used)}.")
+        raise DataError(
+            f"{layout.path} has {plural(len(layout.used), 'column')}, but {first.path} has {len(first.used)}. If one "
+            "of them is no recording, move it out of the folder."
+        )
     return replace(layout, values=[layout.used[first.used.index(column)] for column in first.values])
 
 
-def _doubt_columns(layout: Layout) -> list[str]:
-    return [
-        f"{layout.path}: {layout.title(column)} goes to the model, though it looks as if it {reason}. If so, a column "
-        "of readings is missing."
-        for column in layout.values
-        if not layout.left_out and (reason := layout.is_no_reading(column))
-    ]
+def _doubt_columns(layout: Layout, is_series: bool) -> Iterator[str]:
+    if layout.label in layout.values:
+        yield (
+            f"{layout.path}: {layout.title(layout.label or 0)} is both the label and an input, so the model is shown "
+            "its answer. For a forecast, the label column must hold later values."
+        )
+    for column in layout.values if is_series and not layout.left_out else ():
+        if reason := layout.is_no_reading(column):
+            yield (
+                f"{layout.path}: {layout.title(column)} goes to the model, though it looks as if it {reason}. If so, a "
+                "column of readings is missing."
+            )

@@ -14,6 +14,9 @@ from onert_cli.text_files import not_text
 
 # Rarest inside a cell first, which is how ties are broken.
 DELIMITERS = "\t;|,"
+DECLARED_DELIMITER = re.compile(r'(?i)"?sep=(.)\W*$')
+# What the Arduino IDE's serial monitor puts before each line.
+_MONITOR_TIME = re.compile(r"\d\d:\d\d:\d\d\.\d{3} -> ?")
 _SNIFFED_LINES = 40
 _SNIFFED_CHARACTERS = 2000
 
@@ -41,7 +44,7 @@ def split_rows(file: TextIO, path: Path) -> tuple[str, Iterator[Row]]:
             sniffed.append(line[:_SNIFFED_CHARACTERS].strip("\r\n"))
         if len(sniffed) == _SNIFFED_LINES:
             break
-    if first and (declared := re.match(r'"?sep=(.)\W*$', first[0], re.IGNORECASE)):
+    if first and (declared := DECLARED_DELIMITER.match(first[0])):
         delimiter, first[0] = declared[1], ""
     else:
         delimiter = _find_delimiter(sniffed[len(sniffed) // 2 :])
@@ -54,7 +57,7 @@ def read_lines(file: TextIO, path: Path) -> Iterator[str]:
             limits.TABLE_LINE.check(len(line), str(path))
             if "\0" in line:
                 raise not_text(path)
-            yield line
+            yield line[prefix.end() :] if (prefix := _MONITOR_TIME.match(line)) else line
     except UnicodeError as error:
         raise not_text(path) from error
 

@@ -63,6 +63,8 @@ class Windows(Source):
         is_double_spaced = len(breaks) + len(gaps) == len(rows)
         bounds = np.unique([*breaks, *(() if is_double_spaced else gaps), len(rows)])
         sizes = np.diff(bounds)
+        if len(axes) < 2 and not wanted.table.window_step:
+            self._require_same_width(sizes, math.prod(wanted.shape))
         counts = np.maximum((sizes - length) // step + 1, 0)
         if not counts.any():
             raise DataError(
@@ -72,12 +74,24 @@ class Windows(Source):
         recordings = np.arange(len(counts)).repeat(counts)
         self._starts = bounds[recordings] + (np.arange(len(recordings)) - (counts.cumsum() - counts)[recordings]) * step
         self.ties = Ties(recordings, reach=(length - 1) // step)
+        named = f" of {', '.join(rows.columns[:12])}" if rows.columns else f" of {plural(width, 'column')}"
         origin = "flags" if wanted.table.window_step else "data"
-        self.preparation = Preparation(origin, f"windows of {length:,} rows, {step:,} apart")
+        self.preparation = Preparation(origin, f"windows of {length:,} rows{named}, {step:,} apart")
         if len(short := np.flatnonzero(counts == 0)):
             self.warnings = (
                 f"{self.name}: left out {len(short):,} of {len(counts):,} recordings, which have fewer than "
                 f"{length:,} rows. The first begins at {rows.locate(int(bounds[short[0]]))}.",
+            )
+
+    def _require_same_width(self, sizes: Array, values: int) -> None:
+        """Recordings of one length show how long a flat tensor's window is."""
+        usual = int(np.sort(sizes)[len(sizes) // 2])
+        is_steady = np.count_nonzero(sizes == usual) > max(2, len(sizes) / 2)
+        if is_steady and usual > 1 and usual % self._length and not values % usual:
+            raise DataError(
+                f"The recordings in {self.name} have {usual:,} rows, so the model's {values:,} values need "
+                f"{values // usual} columns, and there are {self.width}. Choose them with --columns, or pass "
+                f"--window-step {self._length} if a window does have {self._length:,} rows."
             )
 
     @property

@@ -1,7 +1,6 @@
 """Rows of a table that holds sentences or names, where numbers cannot show the delimiter or the header."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,14 +8,13 @@ from itertools import islice
 from pathlib import Path
 
 from onert_cli.data.readers.tables.files import is_workbook, open_rows
-from onert_cli.data.readers.tables.rows import DELIMITERS, Row, parse_rows, read_lines
+from onert_cli.data.readers.tables.rows import DECLARED_DELIMITER, DELIMITERS, Row, parse_rows, read_lines
 from onert_cli.errors import DataError
 from onert_cli.text_files import open_text_file
 
 # Occurs in no text, so it leaves each line whole.
 NO_DELIMITER = "\x1f"
 _SNIFFED_LINES = 200
-_DECLARED = re.compile(r'(?i)"?sep=(.)\W*$')
 
 
 @contextmanager
@@ -30,10 +28,11 @@ def open_wordy_rows(
         return
     with open_text_file(path) as file:
         first = list(islice(read_lines(file, path), _SNIFFED_LINES))
-        declared = _DECLARED.match(first[0]) if first else None
+        declared = DECLARED_DELIMITER.match(first[0]) if first else None
         delimiter = declared[1] if declared else _find_delimiter(first, delimiters)
         file.seek(0)
-        is_well_quoted = _is_well_quoted(read_lines(file, path), delimiter)
+        is_plain_text = delimiter == NO_DELIMITER and path.suffix.lower() == ".txt"
+        is_well_quoted = not is_plain_text and _is_well_quoted(read_lines(file, path), delimiter)
         file.seek(0)
         # Such files are mostly written with no quoting at all, so a quote is part of its sentence.
         has_quoting = is_well_quoted or delimiter not in ("\t", NO_DELIMITER)
@@ -59,11 +58,11 @@ def _find_delimiter(lines: Sequence[str], delimiters: str) -> str:
 
 def _is_well_quoted(lines: Iterator[str], delimiter: str) -> bool:
     try:
-        for _ in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
-            pass
+        rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        # Quotes in two different sentences may pair up by chance, and then hold whole rows between them.
+        return not any(delimiter == "\t" and "\t" in cell and "\n" in cell for row in rows for cell in row)
     except csv.Error:
         return False
-    return True
 
 
 def _on_one_line(rows: Iterator[Row], path: Path) -> Iterator[Row]:
