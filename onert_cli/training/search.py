@@ -213,7 +213,12 @@ class _Search:
             lower = replace(best, lr=rate)
             # A rate that harms the model must not be kept for want of budget.
             is_harmful = self._lead(best, start) < -_CLEAR_LEAD
-            if self._try(lower, at_any_cost=is_harmful) is None or (self._lead(lower, best) <= 0 and not is_harmful):
+            # A cut trial shows what a rate upsets sooner than what it learns, and a new head has far to go.
+            is_flattered = bool(self._job.new_head) and self._length <= _FAIR_LENGTH and not recipe.head_only
+            needed = _LEAD if is_flattered and best != recipe else 0
+            if self._try(lower, at_any_cost=is_harmful) is None:
+                break
+            if self._lead(lower, best) <= needed and not is_harmful:
                 break
             best = lower
         return best

@@ -13,8 +13,12 @@ _BACK = f"}};\nconst int sizes[] = {{1, 2}};\nconst int net_len = {len(_MODEL)};
 
 
 def bundle(rng, folder):
-    inner = zipped({"a/m.tflite": _MODEL, "a/labels.txt": b"0 cat\n1 dog\n"})
-    if rng.random() < 0.5:
+    members, chance = {"a/m.tflite": _MODEL, "a/labels.txt": b"0 cat\n1 dog\n"}, rng.random()
+    inner = zipped(members)
+    if chance < 0.3:
+        name = rng.choice(list(members))
+        content = zipped({"inner.task": zipped(members | {name: mutate_text(members[name], rng)})})
+    elif chance < 0.7:
         # With sound checksums outside, the damage gets as far as the inner archive.
         content = zipped({"other.bin": b"x", "inner.task": mutate_bytes(inner, rng)})
     else:

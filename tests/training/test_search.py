@@ -124,6 +124,19 @@ def test_a_middling_head_wins_nothing_by_beating_a_trial_that_was_cut(
     assert (result["trainable_parameters"] == 5 * 2 + 2) == is_alone
 
 
+@pytest.mark.parametrize(("lead", "rate"), [(0.2, 3e-3), (2, 3e-5)])
+def test_cut_trials_take_a_new_head_further_down_only_on_a_real_lead(tmp_path, monkeypatch, lead, rate):
+    monkeypatch.setattr(Budget, "for_search", lambda budget, _: budget.seconds(budget.epochs_for(150)))
+    monkeypatch.setattr(
+        "onert_cli.training.search._Search._try",
+        lambda search, recipe, **_: search._evidence.setdefault(recipe, search._trials.run(recipe, 0.01)),
+    )
+    monkeypatch.setattr("onert_cli.training.search._Search._lead", lambda _, recipe, over: lead * (recipe.lr < over.lr))
+    x, path = np.random.default_rng(0).normal(size=(64, 4)), mlp(ending="SOFTMAX").save(tmp_path / "m.tflite")
+    result = onert_cli.fit(path, x, x[:, 0] > 0, tmp_path / "out", classes=2, train="*", keep="last")
+    assert result["settings"]["lr"] == rate
+
+
 def test_folds_hold_out_every_sample_once_and_share_out_each_class(tmp_path, tried):
     x, y = digits(count=90)
     onert_cli.fit(FLOAT, x, y, tmp_path / "out", epochs=1)
