@@ -8,14 +8,22 @@ from onert_cli.results import ClassRow, Epoch, Score, ScoresOnTest, Search
 
 class Metric(NamedTuple):
     title: str
-    # From 0 to 1, shown as a percentage, and better when higher. The others are errors.
+    # From 0 to 1, and shown as a percentage. The others are errors, or counts of them.
     is_share: bool
+    is_share_of_errors: bool = False
+
+    @property
+    def is_better_lower(self) -> bool:
+        return self.is_share_of_errors or not self.is_share
 
 
 METRICS = {
     "loss": Metric("Loss", False),
     "accuracy": Metric("Accuracy", True),
     "f1": Metric("F1", True),
+    "found": Metric("Found", True),
+    "false_triggers": Metric("False triggers", True, is_share_of_errors=True),
+    "false_triggers_per_hour": Metric("False triggers per hour", False),
     "map": Metric("mAP", True),
     "map50": Metric("mAP at IoU 0.5", True),
     "miou": Metric("Mean IoU", True),
@@ -61,8 +69,11 @@ def describe_test(test: ScoresOnTest) -> str:
 
 
 def _describe_change(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
-    name = next(name for name in ("miou", "accuracy", "map", "mae", "loss") if name in after)
-    return f"{name} went from {format_metric(name, before[name])} to {format_metric(name, after[name])}"
+    first = next(name for name in ("miou", "accuracy", "map", "mae", "loss") if name in after)
+    return " and ".join(
+        f"{name} went from {format_metric(name, before[name])} to {format_metric(name, after[name])}"
+        for name in (("found", "false_triggers") if "found" in after else (first,))
+    )
 
 
 def class_rows(score: Score) -> dict[int, ClassRow]:

@@ -22,7 +22,7 @@ CHOICES = {
     "ranges": ("auto", "keep"),
 }
 
-AUGMENTATIONS = ("shift", "zoom", "crop", "rotate", "flip", "vflip", "colour", "noise", "gain")
+AUGMENTATIONS = ("shift", "zoom", "crop", "rotate", "flip", "vflip", "colour", "noise", "gain", "reverse")
 
 
 def _whole(least: int) -> tuple[str, Callable[[Any], bool]]:
@@ -103,6 +103,7 @@ class RunOptions:
 
     member: str | None = None
     signature: str | None = None
+    state: Sequence[str] = ()
     batch_size: int | None = None
     threads: int | None = None
     micro_batch: int | None = None
@@ -112,6 +113,8 @@ class RunOptions:
         return name in vars(self)
 
     def __post_init__(self) -> None:
+        pairs = self.state.items() if isinstance(self.state, Mapping) else ()
+        self.state = tuple(f"{old}={new}" for old, new in pairs) or _texts(self.state)
         for name, value in vars(self).items():
             if name == "classes" and isinstance(value, str) and value == "auto":
                 continue
@@ -139,12 +142,14 @@ class DataOptions(RunOptions):
     tokenizer: PathLike | None = None
     sample_rate: int | None = None
     frontend: PathLike | None = None
+    positive: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.columns = _columns(self.columns.split(",") if isinstance(self.columns, str) else self.columns)
         self.drop_column = _columns(self.drop_column)
         self.frontend = None if self.frontend is None else os.fspath(self.frontend)
+        self.positive = None if self.positive is None else str(self.positive)
         if self.columns and self.drop_column:
             raise UsageError("Give --columns or --drop-column, not both.")
         self.input_mean = _numbers("input_mean", self.input_mean)

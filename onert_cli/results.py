@@ -31,6 +31,12 @@ class Score(_Score, total=False):
     map: float | None
     map50: float | None
     miou: float
+    # Of a wake word: the shares of the true clips and of the others that trigger it.
+    found: float | None
+    false_triggers: float | None
+    false_triggers_per_hour: float
+    false_trigger_count: int
+    negative_seconds: float
     mae: float
     answer_std: float
     label_std: float
@@ -182,6 +188,8 @@ class Scoring(_Scoring, total=False):
     signature: str
     # Of the clips that `samples` counts.
     windows: int
+    # Of the streams that it counts.
+    steps: int
 
 
 class Judged(Scoring):
@@ -211,6 +219,7 @@ class FitPlan(_FitPlan, total=False):
     answers_kept: float
     unlabelled_outputs: list[OutputChange]
     label_files: list[str]
+    manifest: str
     new_ranges: list[RangeChange]
     profile: list[LayerTiming]
     error: str
@@ -233,6 +242,8 @@ class _PredictResult(TypedDict):
 
 class PredictResult(_PredictResult, total=False):
     drawn: str
+    # The number of steps in each stream.
+    lengths: list[int]
     files: list[str]
     # A SampleName each, with what the outputs say.
     answers: list[dict[str, Any]]

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable
 
-from onert_cli.results import SampleName
+from onert_cli.results import SampleName, Scoring
 
 # Controls, and the separators and surrogates that terminals and encoders trip on.
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
@@ -26,6 +26,10 @@ def as_cell(text: str) -> str:
 
 def sample_title(name: SampleName) -> str:
     return name.get("file") or name.get("place") or f"sample {name['sample']}"
+
+
+def sample_noun(result: Scoring) -> str:
+    return "stream" if "steps" in result else "sample"
 
 
 def plural(count: int, noun: str) -> str:

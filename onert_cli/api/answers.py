@@ -5,6 +5,8 @@ import io
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import numpy as np
 from onert_cli.api.prediction import Predictions, prepare_prediction
 from onert_cli.compiler.endings import LOGISTIC
 from onert_cli.data.classes import ClassNames
+from onert_cli.data.streams.sounds import SoundSteps
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.files import write_atomically
@@ -26,6 +29,7 @@ from onert_cli.tasks.classification import Classification
 from onert_cli.tasks.dense import CATEGORICAL
 from onert_cli.tasks.outputs import Output, describe_output
 from onert_cli.tasks.recognition import usual_task
+from onert_cli.tasks.triggers import Listening, Triggers
 from onert_cli.wording import as_cell
 
 TABLE_SUFFIXES = (".csv", ".json")
@@ -55,14 +59,41 @@ def run_answers(
                 "or --draw FOLDER for masks."
             )
     namer.require_flag_used()
+    if options.positive is not None:
+        names = ClassNames(("other", options.positive))
+        tasks = [replace(task, classes=names) if task and task.output.layout.width == 1 else task for task in tasks]
     predictions = prepared.run(options, events)
-    answers = _gather(predictions, tasks, [name_sample(prepared.source, at) for at in prepared.answered.tolist()])
+    source, indices = prepared.source, prepared.answered
+    if isinstance(source, SoundSteps) and prepared.listening is not None:
+        answers = _triggers(predictions, source, prepared.listening, options.positive)
+    else:
+        if isinstance(source, SoundSteps):
+            # A clip's answer is its last step's.
+            indices = source.bounds[1:] - 1
+            predictions = replace(
+                predictions, outputs={name: rows[indices] for name, rows in predictions.outputs.items()}
+            )
+        answers = _gather(predictions, tasks, [name_sample(source, at) for at in indices.tolist()])
     if output is not None:
         events.saving(output)
         write_atomically(output, (_as_csv if Path(output).suffix.lower() == ".csv" else _as_json)(answers).encode())
     result = predictions.describe(model, output, events.warnings)
     result["answers"] = answers
     return result
+
+
+def _triggers(predictions: Predictions, sounds: SoundSteps, listening: Listening, word: str | None) -> list[Answer]:
+    """For each clip: whether it triggers and how often, and its highest smoothed score and when."""
+    (scores,), answers = predictions.outputs.values(), []
+    word = word or (listening.manifest and listening.manifest.word) or "1"
+    before = sounds.hearing.silence[0] - (sounds.hearing.frames or 0)
+    for first, end in pairwise(sounds.bounds.tolist()):
+        heard = Triggers(listening).add(scores[first:end].ravel())
+        seconds = max(0.0, heard.peak_step * listening.step_seconds - before / (sounds.hearing.rate or 1))
+        answer = {"class": word if heard.count else "other", "class_index": int(heard.count > 0)}
+        figures = {"peak": round(heard.peak, 6), "peak_seconds": round(seconds, 2), "triggers": heard.count}
+        answers.append({**name_sample(sounds, first), **answer, **figures})
+    return answers
 
 
 def _classifier(output: Output, namer: ClassNamer, ends: Sequence[int]) -> Classification | None:

@@ -11,31 +11,29 @@ from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.network.detecting import find_objects
 from onert_cli.network.loader_choice import are_boxes
-from onert_cli.network.machine import Machine
+from onert_cli.network.machine import SMALL_BATCH_SIZE, Machine
 from onert_cli.network.mask_loading import is_folder
 from onert_cli.network.network import Network
+from onert_cli.network.stream_loading import takes_streams
 from onert_cli.options import FitOptions
 from onert_cli.rewrite.detector import with_max_detections
 from onert_cli.tasks.detection.finding import require_family
 from onert_cli.tasks.detection.scores import snapped
 from onert_cli.tasks.detection.task import Detection
 
-# A picture holds many objects, and a detector needs more steps than larger batches would leave it.
-_BATCH_SIZE = 8
-
 
 def prepare_for_boxes(file: ModelFile, data: Any, labels: Any, options: FitOptions) -> tuple[ModelFile, FitOptions]:
-    """Masks get the same small batches. With any other labels, both stay as they are."""
+    """Masks and streams get the same small batches. With any other labels, both stay as they are."""
     if not are_boxes(file, named(data), named(labels), options):
-        are_masks = any(map(is_folder, paths_in(labels)))
-        return file, replace(options, batch_size=options.batch_size or _BATCH_SIZE) if are_masks else options
+        are_large = any(map(is_folder, paths_in(labels))) or takes_streams(file, named(data), options)
+        return file, replace(options, batch_size=options.batch_size or SMALL_BATCH_SIZE) if are_large else options
     from onert_cli.data.readers.annotations import has_validation
 
     if options.val_split is None and options.val_data is None and not labels and has_validation(paths_in(data)[0]):
         options = replace(options, val_data=data)
     if options.max_detections is not None:
         file = with_max_detections(file, require_family(file).detector, options.max_detections)
-    return file, replace(options, batch_size=options.batch_size or _BATCH_SIZE)
+    return file, replace(options, batch_size=options.batch_size or SMALL_BATCH_SIZE)
 
 
 def worst_pictures(

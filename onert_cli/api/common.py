@@ -1,6 +1,7 @@
 """What the commands say alike about their work."""
 
 from onert_cli.data.dataset import Dataset
+from onert_cli.data.streams.dataset import Streams
 from onert_cli.network.machine import Machine
 from onert_cli.network.problem import Problem
 from onert_cli.options import PathLike
@@ -19,14 +20,16 @@ def describe_scoring(model: PathLike, problem: Problem, dataset: Dataset, machin
     settings = {"loss": loss, "threads": machine.team.most_used, "kernels": machine.kernels.name}
     described: Scoring = {
         "model": str(model),
-        "samples": len(dataset.answered()),
+        "samples": dataset.sample_count,
         "task": " + ".join(dict.fromkeys(task.name for task in problem.tasks)),
         "preprocessing": describe_inputs(problem, dataset),
         "settings": settings,
     }
     if names := next((task.class_names for task in problem.tasks if task.has_names), ()):
         described["class_names"] = list(names)
-    if dataset.has_clips:
+    if isinstance(dataset, Streams):
+        described["steps"] = dataset.step_count
+    elif dataset.has_clips:
         described["windows"] = len(dataset)
     if problem.signature is not None:
         described["signature"] = problem.signature

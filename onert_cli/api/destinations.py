@@ -14,6 +14,7 @@ from onert_cli.formats import ModelFile, check_output, check_writable, output_fo
 from onert_cli.formats.bundle import Bundle
 from onert_cli.formats.c_array import headers_beside, states
 from onert_cli.formats.label_files import LabelFile
+from onert_cli.formats.manifest import Manifest
 from onert_cli.formats.output import output_container, source_to_keep
 from onert_cli.onert.settings import circle_plus_metadata, circle_plus_warnings
 from onert_cli.options import FitOptions, PathLike
@@ -65,13 +66,13 @@ def explain_leftovers(job: Job, written: ModelFile, output: PathLike) -> Iterato
 
 
 def save_result(
-    job: Job, written: ModelFile, output: PathLike, label_files: Sequence[LabelFile], events: Events
+    job: Job, written: ModelFile, output: PathLike, beside: Sequence[LabelFile | Manifest], events: Events
 ) -> None:
-    """The label files take their names only once the model is in place."""
+    """The files `beside` it take their names only once the model is in place."""
     events.saving(output)
     with ExitStack() as pending:
-        for label_file in label_files:
-            stream = pending.enter_context(atomic_file(label_file.path))
-            stream.write(label_file.encode())
+        for file in beside:
+            stream = pending.enter_context(atomic_file(file.path))
+            stream.write(file.encode())
             stream.flush()
         save_model(job.original, written, output, bundled_label_files(job.original, job.problem.tasks, output))

@@ -61,6 +61,7 @@ def run_evaluate(model: PathLike, data: Any, labels: Any, options: EvaluateOptio
         pictures = worst_pictures({"": own.network}, machine, own.dataset, events) if options.report else []
     for note in advice.about_coverage(own.problem.tasks, own.score):
         events.note(note)
+    own.problem.tasks[0].weigh_evidence(own.score, events)
     verdicts = apply_gates(gates, own.score, own.problem.tasks, baseline=comparison)
     described = describe_scoring(model, own.problem, own.dataset, machine)
     result = cast(EvaluateResult, {**described, **own.score, "gates": verdicts, "warnings": events.warnings})

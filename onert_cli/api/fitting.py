@@ -26,6 +26,7 @@ from onert_cli.report import mistake_sections, write_fit_report
 from onert_cli.results import FitPlan, FitResult, Score, ScoresOnTest
 from onert_cli.rewrite.changes import layer_changes
 from onert_cli.rewrite.class_names import label_files_beside, renamed_attachments
+from onert_cli.rewrite.manifest import manifest_beside
 from onert_cli.training.checkpoint import SavedRun, read_saved_run
 from onert_cli.training.cluster import join_cluster
 from onert_cli.training.job import Job, asked_head, prepare_job
@@ -64,6 +65,7 @@ def run_fit(
         if cluster.rank == 0:
             beside = label_files_beside(file, job.file, job.problem.tasks, output, bool(job.new_head))
             starts = score_start(job, machine, scored, events)
+            manifest = manifest_beside(file, job.problem.tasks[0], output, starts[0], events)
             # A gate that names no metric of this model must fail now, not after training.
             apply_gates(gates, starts[0], job.problem.tasks)
 
@@ -99,6 +101,7 @@ def run_fit(
         epoch_0 = _score_epoch_0(job, starts[-1], settings.seed, machine, events) if options.report else {}
     if test:
         result["test"] = test
+    job.problem.tasks[0].weigh_evidence(test["after"] if test else after, events)
     for warning in explain_leftovers(job, written, output):
         events.warn(warning)
     if options.validates:
@@ -111,6 +114,8 @@ def run_fit(
         result["gates"]
     ):
         result["output"], result["error"] = None, f"{rejection} No model was written."
+    elif manifest is not None:
+        result["manifest"] = str(manifest.path)
     elif beside:
         result["label_files"] = [str(each.path) for each in beside]
     if options.report is not None:
@@ -118,7 +123,7 @@ def run_fit(
         write_fit_report(options.report, result, epoch_0, pictures or mistake_sections(record, which))
     if rejection:
         raise RejectedError(result["error"], result)
-    save_result(job, written, output, beside, events)
+    save_result(job, written, output, [manifest] if manifest else beside, events)
     return result
 
 
@@ -138,7 +143,7 @@ def _score_test_part(
 ) -> ScoresOnTest:
     return ScoresOnTest(
         data=test.feeds[0].source.name,
-        samples=len(test.answered()),
+        samples=test.sample_count,
         before=score_network(job.baseline, machine, test, events, "Testing the input model"),
         after=score_network(network, machine, test, events, "Testing the trained model", record),
     )
@@ -159,7 +164,7 @@ def _describe_job(model: PathLike, output: PathLike, job: Job, scored: Dataset, 
         output=str(output),
         trainable_parameters=job.count_parameters(job.weights),
         scored_on="validation" if scored is job.data.validation else "training",
-        scored_samples=len(scored.answered()),
+        scored_samples=scored.sample_count,
         history=[],
     )
 

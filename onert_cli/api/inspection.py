@@ -15,6 +15,8 @@ from onert_cli.compiler.memory import Arena, plan_arena
 from onert_cli.compiler.plan import Plan, compile_graph
 from onert_cli.compiler.selection import empty_selection_error, explain_cut_offs, select_weights
 from onert_cli.compiler.sizing import choose_sizing, memory_needed, memory_to_write, multiply_adds
+from onert_cli.compiler.state import make_explicit
+from onert_cli.compiler.streaming import Call
 from onert_cli.compiler.support import find_blockers, reachable_ends, usable_tensors
 from onert_cli.compiler.weights import WeightedLayer, find_layers
 from onert_cli.data.inputs import declared_shape
@@ -28,7 +30,10 @@ from onert_cli.formats.input_metadata import describe_inputs
 from onert_cli.ir import Model, Operand, Shape, TrainableGraph
 from onert_cli.ir.codecs import describe_scheme
 from onert_cli.ir.decisions import scores_behind
-from onert_cli.network.machine import open_machine
+from onert_cli.network.feedback import suggest_feedback, with_feedback
+from onert_cli.network.listening import find_listening
+from onert_cli.network.machine import SMALL_BATCH_SIZE, open_machine
+from onert_cli.network.stream_loading import USUAL_STEPS
 from onert_cli.onert.circle_plus import read_circle_plus
 from onert_cli.onert.settings import stored_selection
 from onert_cli.options import PathLike, SelectionOptions
@@ -38,6 +43,8 @@ from onert_cli.tasks.detection.task import Detection
 from onert_cli.tasks.outputs import Output
 from onert_cli.tasks.recognition import usual_task
 from onert_cli.tasks.segmentation import Segmentation, suggests_masks
+from onert_cli.tasks.triggers import Listening
+from onert_cli.tasks.wake_word import WakeWord
 from onert_cli.wording import plural
 
 # For a free axis that the file stores as 1. The first survives five halvings; a position table may need less.
@@ -46,9 +53,10 @@ _ASSUMED_LENGTHS = (96, 32, 8, 1)
 
 def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, events: Events) -> dict[str, Any]:
     file = enter_without_data(read_model(model, options.member), options.signature)
+    plain, file = file, with_feedback(file, options.state)
     description, stored, main = read_description(file), read_circle_plus(file), file.model.main
-    inputs = [_describe_port(port, main.operands[port.tensor]) for port in input_ports(file.model)]
-    outputs = [_describe_port(port, main.operands[port.tensor]) for port in output_ports(file.model)]
+    inputs = [_describe_port(port, main.operands[port.tensor]) for port in input_ports(plain.model)]
+    outputs = [_describe_port(port, main.operands[port.tensor]) for port in output_ports(plain.model)]
     for position, normalization in description.normalization.items():
         inputs[position]["normalization"] = {"mean": list(normalization.mean), "std": list(normalization.std)}
     for position, labels in description.labels.items():
@@ -76,7 +84,9 @@ def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, eve
         result["member"] = member
     if stored is not None:
         result["circle_plus"] = vars(stored) | {"trainable_ops": list(stored.trainable_ops)}
-    ends = list(dict.fromkeys(scores_behind(file.model.main, index) for index in reachable_ends(file.model)))
+    _add_state(result, file)
+    fed_back = set(main.outputs) - {port.tensor for port in output_ports(file.model)}
+    ends = list(dict.fromkeys(scores_behind(main, at) for at in reachable_ends(file.model) if at not in fed_back))
     if inner := usable_tensors(file.model):
         result["usable_tensors"] = inner
     try:
@@ -86,11 +96,41 @@ def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, eve
             result |= {"task": Detection.name, "detector": _describe_detector(file, family)}
     except ModelError as error:
         result["blockers"].append(str(error))
+    if not result["blockers"] and (listening := find_listening(file)):
+        result |= {"task": WakeWord.name, "wake_word": _describe_listening(listening)}
     if result["trainable_parameters"] and (not result["blockers"] or "detector" in result):
-        result["fit_command"] = suggest_fit(model, file, result["task"], options)
+        result["fit_command"] = suggest_fit(model, file, result, options)
     for problem in description.problems:
         events.warn(problem)
     return result | {"warnings": events.warnings}
+
+
+def _add_state(result: dict[str, Any], file: ModelFile) -> None:
+    explicit = make_explicit(file.model)
+    if explicit.needs_streams:
+        operands = explicit.model.main.operands
+        result["state"] = [
+            {
+                "name": each.name,
+                "kind": each.kind,
+                "shape": list(operands[each.old].shape),
+                "dtype": operands[each.old].type,
+            }
+            for each in explicit.states
+        ]
+    if not file.model.feedback and (pairs := suggest_feedback(file.model)):
+        result["suggested_state"] = [f"{old.name}={new.name}" for old, new in pairs]
+
+
+def _describe_listening(listening: Listening) -> dict[str, Any]:
+    manifest = listening.manifest
+    return {
+        "word": manifest and manifest.word,
+        "manifest": manifest and str(manifest.path),
+        "cutoff": listening.cutoff,
+        "window": listening.window,
+        "frontend": listening.front_end,
+    }
 
 
 def _describe_detector(file: ModelFile, family: Family) -> dict[str, Any]:
@@ -120,6 +160,11 @@ def _describe_port(port: Port, operand: Operand) -> dict[str, Any]:
 
 
 def _lower_without_data(model: Model, ends: Sequence[int], events: Events) -> TrainableGraph:
+    if make_explicit(model).needs_streams:
+        call = Call(model, ends)
+        steps = max(2, min(USUAL_STEPS, call.most_steps))
+        events.note(f"The model keeps state between calls. The figures here are for a stretch of {steps} steps.")
+        return call.over(steps)
     inputs = {index: model.main.operands[index] for index in model.main.inputs}
     guesses = [{index: _assumed_shape(x, length) for index, x in inputs.items()} for length in _ASSUMED_LENGTHS]
     for shapes in guesses:
@@ -159,6 +204,7 @@ def _add_training(
         result["blockers"].append(str(empty_selection_error(layers)))
     result["task"] = " + ".join(dict.fromkeys(_attach_usual_tasks(graph))) or None
     batch_size = options.batch_size or (stored.batch_size if stored else None)
+    batch_size = batch_size or (SMALL_BATCH_SIZE if graph.states else None)
     with open_machine(replace(options, batch_size=batch_size), events) as machine:
         plan = compile_graph(graph, machine.kernels, updated)
     sizing = choose_sizing(plan, machine.batch_size, machine.team.size, options.micro_batch)

@@ -15,6 +15,8 @@ Column = str | int
 class RunKeywords(TypedDict, total=False):
     member: str | None
     signature: str | None
+    # "IN=OUT", several of those, or a dict from inputs to outputs.
+    state: str | Sequence[str] | Mapping[str, str] | Mapping[int, int] | None
     batch_size: int | None
     threads: int | None
     micro_batch: int | None
@@ -29,6 +31,7 @@ class DataKeywords(RunKeywords, total=False):
     tokenizer: PathLike | None
     sample_rate: int | None
     frontend: PathLike | None
+    positive: str | None
     input_mean: float | str | Sequence[float] | None
     input_std: float | str | Sequence[float] | None
     data_layout: Literal["nhwc", "nchw"] | None

@@ -2,7 +2,8 @@
 
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,19 +17,23 @@ from onert_cli.data.dataset import Dataset
 from onert_cli.data.naming import Port, as_labelled, find_output, named, output_ports, paths_in
 from onert_cli.data.shapes import sample_shape
 from onert_cli.data.source import Source, original
+from onert_cli.data.streams.steps import Steps
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.files import atomic_file, check_destination, refuse_overwriting
 from onert_cli.formats import ModelFile, read_model
 from onert_cli.ir import Array, Model
 from onert_cli.network.evidence import weigh_pixel_scale
+from onert_cli.network.loader_choice import plain_loader
 from onert_cli.network.loading import Loader
 from onert_cli.network.machine import open_machine
 from onert_cli.network.network import Network
 from onert_cli.network.problem import Problem
+from onert_cli.network.stream_loading import StreamLoader
 from onert_cli.options import DataOptions, PathLike
 from onert_cli.results import InputTreatment, PredictResult
 from onert_cli.tasks.detection.finding import find_family
+from onert_cli.tasks.triggers import Listening
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,18 @@ class Predictions:
     # Which one each row is for, if samples are files.
     files: Sequence[str]
     preprocessing: list[InputTreatment]
+    # Those of the streams, if the rows are steps or have been put back into streams.
+    lengths: Array | None = None
+
+    def by_stream(self) -> "Predictions":
+        """[streams, steps, ...], with NaN after the end of a short stream, or -1 among integers."""
+        assert self.lengths is not None
+        are_real, outputs = np.arange(self.lengths.max()) < self.lengths[:, None], {}
+        for name, rows in self.outputs.items():
+            padding = np.array(np.nan if rows.dtype.kind in "fc" else -1).astype(rows.dtype)
+            outputs[name] = np.full((*are_real.shape, *rows.shape[1:]), padding)
+            outputs[name][are_real] = rows
+        return replace(self, outputs=outputs)
 
     def describe(self, model: PathLike, output: PathLike | None, warnings: list[str]) -> PredictResult:
         shapes = {name: list(array.shape) for name, array in self.outputs.items()}
@@ -49,6 +66,8 @@ class Predictions:
             preprocessing=self.preprocessing,
             warnings=warnings,
         )
+        if self.lengths is not None:
+            result["samples"], result["lengths"] = len(self.lengths), self.lengths.tolist()
         if self.files:
             result["files"] = list(self.files)
         return result
@@ -78,15 +97,16 @@ class PreparedPrediction:
     problem: Problem
     dataset: Dataset
     network: Network
+    listening: Listening | None
 
     @property
     def source(self) -> Source:
         return original(self.dataset.feeds[0].source)
 
-    @property
+    @cached_property
     def answered(self) -> Array:
         """For each row of the outputs, its sample in the source."""
-        return self.dataset.answered().members
+        return self.dataset.answer_indices()
 
     def run(self, options: DataOptions, events: Events) -> Predictions:
         problem, dataset, network, source = self.problem, self.dataset, self.network, self.source
@@ -115,8 +135,9 @@ class PreparedPrediction:
         for name, array in outputs.items():
             if not np.isfinite(array).all():
                 events.warn(f"'{name}' has values that are NaN or infinite.")
-        files = [*map(source.locate, self.answered.tolist())] if source.is_by_file else []
-        return Predictions(outputs, files, describe_inputs(problem, dataset))
+        firsts, lengths = (source.bounds[:-1], source.lengths) if isinstance(source, Steps) else (self.answered, None)
+        files = [*map(source.locate, firsts.tolist())] if source.is_by_file else []
+        return Predictions(outputs, files, describe_inputs(problem, dataset), lengths)
 
 
 def prepare_prediction(
@@ -138,12 +159,19 @@ def prepare_prediction(
             ports = list({port.tensor: port for port in (as_labelled(loader.model, each) for each in ports)}.values())
         return loader.unlabelled(named(data), ports)
 
-    file = enter_signature(read_model(model, options.member), options, events, load)
+    def loader_for(file: ModelFile, events: Events) -> Loader:
+        return plain_loader(file, named(data), options, events)
+
+    if options.positive is not None and not as_scores:
+        raise UsageError("--positive names the class in a table of answers, and arrays have none.")
+    file = read_model(model, options.member)
+    file = enter_signature(file, options, events, lambda loader: load(loader_for(loader.file, loader.events)))
     if output is not None:
         refuse_overwriting({"--output": output}, model, paths_in(data, *options.files))
         check_destination(output)
-    problem, dataset = load(Loader(file, options, events))
-    return PreparedPrediction(file, problem, dataset, Network.build(file, problem))
+    problem, dataset = load(loader := loader_for(file, events))
+    listening = loader.listening if isinstance(loader, StreamLoader) and not tensors else None
+    return PreparedPrediction(file, problem, dataset, Network.build(file, problem), listening)
 
 
 def run_predict(
@@ -160,6 +188,8 @@ def run_predict(
     if output is not None and (count := len(prepared.problem.outputs)) > 1 and not _is_npz(output):
         raise UsageError(f"There are {count} outputs, so name a .npz file, or choose one with --tensor NAME.")
     predictions = prepared.run(options, events)
+    if isinstance(prepared.source, Steps) and not prepared.source.is_bare:
+        predictions = predictions.by_stream()
     if output is not None:
         events.saving(output)
         _save(output, predictions.outputs)

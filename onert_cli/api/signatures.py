@@ -8,6 +8,7 @@ from onert_cli.errors import OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Model, Signature
+from onert_cli.network.feedback import with_feedback
 from onert_cli.network.loader_choice import choose_loader
 from onert_cli.network.loading import Loader
 from onert_cli.options import DataOptions, ScoringOptions
@@ -32,7 +33,8 @@ def enter_signature(
     file: ModelFile, options: DataOptions, events: Events, load: Callable[[Loader], object]
 ) -> ModelFile:
     """`load` opens the command's data, and raises if it does not fit."""
-    chosen = _enter_named(file, options.signature) or _only_fitting(file, options, load)
+    named_one = _enter_named(file, options.signature)
+    chosen = with_feedback(named_one, options.state) if named_one else _only_fitting(file, options, load)
     if options.signature is None and len(file.model.signatures) > 1:
         others = [each.key for each in file.model.signatures if each.key != chosen.model.signature]
         events.note(f"Using the signature '{chosen.model.signature}'. --signature can name {_listed(others)}.")
@@ -67,8 +69,8 @@ def describe_signatures(model: Model) -> list[dict[str, Any]]:
 def _only_fitting(file: ModelFile, options: DataOptions, load: Callable[[Loader], object]) -> ModelFile:
     fitting, failures = {}, {}
     for signature in file.model.signatures:
-        entered = file.entered_at(signature.subgraph)
         try:
+            entered = with_feedback(file.entered_at(signature.subgraph), options.state)
             load(Loader(entered, options, Events()))
             fitting[signature.key] = entered
         except OnertTrainError as error:

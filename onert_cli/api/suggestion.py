@@ -1,14 +1,18 @@
 """The `fit` command that suits a model, with stand-ins for the user's files."""
 
 import shlex
+from collections.abc import Mapping
+from typing import Any
 
 from onert_cli.data.inputs import wanted_by
 from onert_cli.data.naming import input_ports, output_ports
 from onert_cli.data.shapes import squeeze
 from onert_cli.formats import ModelFile
 from onert_cli.formats.input_metadata import describe_inputs
-from onert_cli.ir import Clamp, Operand, Shape
+from onert_cli.ir import Operand, Shape
+from onert_cli.network.feedback import with_feedback
 from onert_cli.network.hearing_choice import MICRO, likely_front_end
+from onert_cli.network.listening import spans_micro_features
 from onert_cli.options import PathLike, RunOptions, flag
 from onert_cli.tasks.classification import Classification
 from onert_cli.tasks.detection.task import Detection
@@ -22,9 +26,18 @@ _IMAGENET = (1000, 1001)
 _TABLE, _MASKS = "--label-column label", "--data images/ --labels masks/"
 
 
-def suggest_fit(model: PathLike, file: ModelFile, task: str | None, options: RunOptions) -> str:
+def suggest_fit(model: PathLike, file: ModelFile, found: Mapping[str, Any], options: RunOptions) -> str:
+    """`found` is the rest of what `inspect` says."""
     chosen = [f"{flag(name)}={value}" for name in ("member", "signature") if (value := getattr(options, name))]
-    return f"{shlex.join(['onert-train', 'fit', str(model), *chosen])} {_data_flags(file, task)}"
+    pairs = options.state or found.get("suggested_state", ())
+    start = shlex.join(
+        ["onert-train", "fit", str(model), *chosen, *(part for pair in pairs for part in ("--state", pair))]
+    )
+    if "wake_word" in found:
+        return f"{start} --data clips/ --positive WORD" + " --frontend micro" * (not found["wake_word"]["frontend"])
+    if pairs or "state" in found:
+        return f"{start} {_array_flags(with_feedback(file, pairs), 'streams')}"
+    return f"{start} {_data_flags(file, found['task'])}"
 
 
 def _data_flags(file: ModelFile, task: str | None) -> str:
@@ -40,9 +53,13 @@ def _data_flags(file: ModelFile, task: str | None) -> str:
     if has_classes and len(answer) > 1 and answer[:2] == squeeze(operands[inputs[0].tensor].shape)[:2]:
         return _MASKS
     files = _files_for(file, has_classes, has_one_value=not answer) if len(outputs) == 1 else None
-    if files is not None:
-        return files + " --classes auto" * is_embedder
-    data = [f"--data {port.position}=x{port.position}.npy" for port in inputs] if len(inputs) > 1 else ["--data x.npy"]
+    return _array_flags(file, "x") if files is None else files + " --classes auto" * is_embedder
+
+
+def _array_flags(file: ModelFile, stem: str) -> str:
+    inputs, outputs = input_ports(file.model), output_ports(file.model)
+    data = [f"--data {port.position}={stem}{port.position}.npy" for port in inputs]
+    data = data if len(inputs) > 1 else [f"--data {stem}.npy"]
     labels = [f"--labels {port.position}=y{port.position}.npy" for port in outputs[:4]]
     return " ".join([*data, *(labels if len(outputs) > 1 else ["--labels y.npy"])])
 
@@ -70,9 +87,7 @@ def _files_for(file: ModelFile, has_classes: bool, has_one_value: bool) -> str |
 def _folder_for(axes: Shape, operand: Operand, has_rate: bool) -> str | None:
     if has_rate:
         return "--data sounds/"
-    grid = None if operand.quantization is None else Clamp.of_quantized(operand)
-    spans_micro_features = grid is not None and grid.low == 0 and 24 < grid.high < 27
-    if (front_end := likely_front_end(axes)) and (front_end != MICRO or spans_micro_features):
+    if (front_end := likely_front_end(axes)) and (front_end != MICRO or spans_micro_features(operand)):
         return f"--data sounds/ --frontend {front_end}"
     if len(axes) == 1 and axes[0] >= _LEAST_WAVEFORM:
         return "--data sounds/ --sample-rate 16000"

@@ -12,8 +12,8 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)
 _TOPICS = {
-    "Files": "--data --labels --output --draw --tensor --member --signature",
-    "Classes": "--classes --add-classes --class-names --class-weights --retain",
+    "Files": "--data --labels --output --draw --tensor --member --signature --state",
+    "Classes": "--classes --add-classes --class-names --positive --class-weights --retain",
     "Tables": "--label-column --columns --drop-column --window-step",
     "Sounds and sentences": "--sample-rate --frontend --text-column --tokenizer",
     "Scale and layout": "--input-mean --input-std --data-layout",
@@ -84,6 +84,9 @@ model = group(
     click.option(
         "--signature", metavar="NAME", help="The model's signature.  [default: serving_default, or the one that fits]"
     ),
+    click.option(
+        "--state", metavar="IN=OUT", multiple=True, help="An output that the application feeds back into an input."
+    ),
 )
 data = group(
     files("data", "A folder of pictures, sounds or texts; a table; .npy, .npz or .bin. Once per input.", required=True),
@@ -112,6 +115,9 @@ data = group(
         metavar="FILE|A,B,..",
         help="The model's classes in order.  [default: its metadata, else a labels.txt beside it]",
     ),
+    click.option(
+        "--positive", metavar="NAME", help="For one output: the folder that should trigger it. No other should."
+    ),
 )
 labels = group(
     files("labels", "Class indices or names, targets, boxes or masks. Once per output; NAME may be an inner tensor."),
@@ -138,7 +144,7 @@ proof = group(
     click.option("--report", type=PATH, metavar="FILE.html", help="Write a self-contained report."),
 )
 running = group(
-    number("batch_size", int, "N", "Samples in a batch.  [default: 32, or 8 to train on boxes or mask files]"),
+    number("batch_size", int, "N", "Samples in a batch.  [default: 32, or 8 to train on boxes, masks or streams]"),
     number("threads", int, "N", "[default: the cores allowed to the process]"),
     number("micro_batch", int, "N", "Samples that a thread takes at a time.  [default: automatic]"),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON document to stdout."),

@@ -1,5 +1,6 @@
 """The result of inspect, as lines for people."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -30,6 +31,16 @@ def show_model(result: Mapping[str, Any]) -> Iterator[str]:
     yield f"\nTrainable parameters: {result['trainable_parameters']:,}"
     if "detector" in result:
         yield from wrapped(f"Detector: {result['detector']['text']}")
+    if states := result.get("state"):
+        values = sum(math.prod(state["shape"]) for state in states)
+        yield from wrapped(
+            f"State: {values:,} values in {plural(len(states), 'tensor')}, kept between calls. Data is streams."
+        )
+    if pairs := result.get("suggested_state"):
+        yield from wrapped(f"May be state, if the application feeds it back: --state {' --state '.join(pairs)}")
+    if word := result.get("wake_word"):
+        origin = f"'{word['word']}', by {word['manifest']}" if word["manifest"] else "no manifest"
+        yield from wrapped(f"Wake word: {origin}; cutoff {word['cutoff']:g} on the mean of {word['window']}")
     if "memory_bytes" in result:
         yield f"Memory for training: about {format_bytes(result['memory_bytes'])}, besides Python itself"
     if "circle_plus" in result:

@@ -25,7 +25,7 @@ from onert_cli.results import (
     PredictResult,
     Score,
 )
-from onert_cli.wording import plural, printable, sample_title
+from onert_cli.wording import plural, printable, sample_noun, sample_title
 
 _MOST_ROWS, _MOST_COLUMNS = 20, 9
 
@@ -51,7 +51,7 @@ def show_fit(result: FitResult) -> Iterator[str]:
     kept = (
         f", keeping epoch {result['best_epoch']}" if result["settings"]["keep"] == "best" and result["output"] else ""
     )
-    yield f"\nScored on {plural(result['scored_samples'], result['scored_on'] + ' sample')}{kept}."
+    yield f"\nScored on {plural(result['scored_samples'], result['scored_on'] + ' ' + sample_noun(result))}{kept}."
     if "search" in result:
         yield describe_estimate(result["search"])
     if "test" in result:
@@ -64,7 +64,8 @@ def show_fit(result: FitResult) -> Iterator[str]:
 
 
 def show_evaluation(result: EvaluateResult) -> Iterator[str]:
-    yield f"{printable(result['model'])} on {plural(result['samples'], 'sample')}, with {result['settings']['loss']}"
+    samples = plural(result["samples"], sample_noun(result))
+    yield f"{printable(result['model'])} on {samples}, with {result['settings']['loss']}"
     baseline = result.get("baseline")
     yield from _scores({"baseline": baseline, "model": result} if baseline else {"": result})
     if baseline:
@@ -95,7 +96,7 @@ def _changed_samples(baseline: Comparison) -> Iterator[str]:
 
 def show_answers(result: PredictResult) -> Iterator[str]:
     if result["output"] is not None:
-        yield printable(f"Wrote {result['output']}: {plural(result['samples'], 'answer')}")
+        yield printable(f"Wrote {result['output']}: {plural(len(result['answers']), 'answer')}")
         return
     rows = [as_columns(answer) for answer in result["answers"]]
     keys = list(rows[0])[:_MOST_COLUMNS]

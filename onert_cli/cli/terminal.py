@@ -13,7 +13,7 @@ from onert_cli.files import is_stream
 from onert_cli.metrics import figures, format_metric
 from onert_cli.options import PathLike
 from onert_cli.results import Epoch, FitPlan
-from onert_cli.wording import plural, printable
+from onert_cli.wording import plural, printable, sample_noun
 
 _MOST_NAMED_CLASSES = 20
 _UNREMARKABLE = (("ranks", 1), ("augment", "none"), ("ranges", "keep"), ("ranges", "auto"))
@@ -73,7 +73,8 @@ class Terminal(Events):
             )
         parameters = plural(plan["trainable_parameters"], "parameter")
         windows = f", in {plural(plan['windows'], 'window')}" if "windows" in plan else ""
-        self.note(f"Training {parameters} of {plan['model']} on {plural(plan['samples'], 'sample')}{windows}")
+        windows += f", with {plural(plan['steps'], 'step')}" if "steps" in plan else ""
+        self.note(f"Training {parameters} of {plan['model']} on {plural(plan['samples'], sample_noun(plan))}{windows}")
         settings = plan["settings"]
         shown = [
             f"{name.replace('_', '-')} {value}"

@@ -10,6 +10,7 @@ import numpy as np
 from onert_cli import limits
 from onert_cli.backends.train.layers import LAYERS
 from onert_cli.backends.train.layers.base import Layer, Node, require
+from onert_cli.backends.train.layers.recurrent import Recurrent
 from onert_cli.backends.train.reference import run_forward
 from onert_cli.compiler.dynamic_range import find_input_rounding
 from onert_cli.errors import DataError, ModelError
@@ -63,7 +64,7 @@ class GraphBuilder:
 
     def declare_stored(self, operand: Operand) -> int:
         if operand.is_variable:
-            # A recurrent layer's state, which starts from zero for every sample.
+            # A recurrent layer's state that no stream carries, and so starts from zero for every sample.
             zero = 0 if operand.quantization is None else operand.quantization.zero_point[0]
             data = np.broadcast_to(np.array(zero).astype(operand.type), operand.shape)
             return self.graph.add(replace(operand, data=data, sparse_positions=None, origin=None))
@@ -162,6 +163,9 @@ class GraphBuilder:
         require(activation in ACTIVATION_RANGES, f"the fused activation {activation} is not supported")
         low, high = ACTIVATION_RANGES[activation]
         output = layer.node.outputs[0]
+        if isinstance(layer, Recurrent) and layer.gives_states:
+            # Each of its outputs has a grid of its own, to which the layer rounds it.
+            return None
         if output.quantization is not None:
             same_grid = all(x.quantization == output.quantization for x in inputs if x.is_real)
             if layer.moves_values and same_grid and activation == "NONE":

@@ -11,6 +11,7 @@ from onert_cli.backends.train.layers.convolution import Conv2D, DepthwiseConv2D,
 from onert_cli.backends.train.layers.linear import BatchMatMul, FullyConnected
 from onert_cli.backends.train.layers.lstm import OUTPUT, UnidirectionalSequenceLstm
 from onert_cli.backends.train.layers.recurrent import UnidirectionalSequenceRnn
+from onert_cli.backends.train.layers.svdf import Svdf
 from onert_cli.ir import InputRounding, Operand, Operation
 
 _ASYMMETRIC = "asymmetric_quantize_inputs"
@@ -40,7 +41,7 @@ def find_input_rounding(layer: Layer, operation: Operation, declared: Sequence[O
         return InputRounding(position, math.prod(shape[1:]), symmetric=bool(symmetric))
     if isinstance(layer, DepthwiseConv2D | TransposeConv):
         return InputRounding(position, math.prod(shape[1:]))
-    if isinstance(layer, UnidirectionalSequenceLstm | UnidirectionalSequenceRnn):
+    if isinstance(layer, UnidirectionalSequenceLstm | UnidirectionalSequenceRnn | Svdf):
         return InputRounding(position, layer.depth, symmetric=asks_symmetric)
     return None
 

@@ -1,6 +1,7 @@
 """Files that were exported for another purpose, so that the cure is a different export of the same model."""
 
 from onert_cli.backends.train.layers import LAYERS
+from onert_cli.compiler.variables import ASSIGN, READ, Variable, variables_of
 from onert_cli.ir import Graph, Model, Operation
 
 # By the start of the custom operator that each leaves in place of the layers that it compiled.
@@ -29,21 +30,20 @@ def compiler_of(graph: Graph, operation: Operation) -> str | None:
     return None
 
 
-def keeps_weights_in_variables(model: Model) -> bool:
-    """Whether a signature takes a layer's weights from a variable and assigns none, as it would have to for state."""
-    entries = [model.main, *(model.subgraphs[signature.subgraph] for signature in model.signatures)]
-    return any(
-        _reads_weights_from_variables(graph) and all(each.opcode != "ASSIGN_VARIABLE" for each in graph.operations)
-        for graph in entries
-    )
+def is_training_step(model: Model) -> bool:
+    """Whether the main graph assigns variables that another signature only reads, as the weights of its layers."""
+    assigned = set(variables_of(model.main, ASSIGN))
+    others = (model.subgraphs[signature.subgraph] for signature in model.signatures)
+    return any(assigned & (_weights_in_variables(graph) - set(variables_of(graph, ASSIGN))) for graph in others)
 
 
-def _reads_weights_from_variables(graph: Graph) -> bool:
-    read: set[int | None] = set()
+def _weights_in_variables(graph: Graph) -> set[Variable]:
+    holding = {read.outputs[0]: variable for variable, reads in variables_of(graph, READ).items() for read in reads}
+    weights: set[Variable] = set()
     for operation in graph.operations:
-        if operation.opcode in _TAKES_WEIGHTS and not read.isdisjoint(operation.inputs[1:]):
-            return True
-        moves = operation.opcode in LAYERS and LAYERS[operation.opcode].moves_values
-        if operation.opcode == "READ_VARIABLE" or (moves and not read.isdisjoint(operation.inputs)):
-            read.update(operation.outputs)
-    return False
+        read = [holding[index] for index in operation.inputs if index in holding]
+        if operation.opcode in _TAKES_WEIGHTS:
+            weights.update(holding[index] for index in operation.inputs[1:] if index in holding)
+        elif read and operation.opcode in LAYERS and LAYERS[operation.opcode].moves_values:
+            holding.update(dict.fromkeys(operation.outputs, read[0]))
+    return weights

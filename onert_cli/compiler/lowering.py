@@ -12,15 +12,20 @@ import numpy as np
 from onert_cli import limits
 from onert_cli.backends.train.layers.base import require
 from onert_cli.compiler.building import GraphBuilder
+from onert_cli.compiler.expansions import EXPANSIONS, Expansion, TensorLists
+from onert_cli.compiler.state import State, make_explicit
 from onert_cli.compiler.support import (
     INLINED,
     find_blockers,
     needed_inputs,
     needed_operations,
     usable_tensors,
+    with_states,
 )
+from onert_cli.compiler.variables import READ
 from onert_cli.errors import ModelError
-from onert_cli.ir import Model, Operation, OperatorId, Shape, TensorId, TrainableGraph
+from onert_cli.ir import Model, Operand, Operation, OperatorId, Shape, TensorId, TrainableGraph
+from onert_cli.ir.trainable import CarriedState
 
 # A subgraph's tensors, as operands of the flat graph.
 Scope = dict[int, int]
@@ -36,13 +41,34 @@ def lower(
     """The graph whose outputs are the main graph's `wanted` tensors. Its inputs keep their indices.
 
     With `rounding` off, quantized tensors keep their range but not their grid, so gradients can be checked.
+    It is one call of the model, and its first, if it keeps state.
     """
+    return lower_call(model, wanted, input_shapes, rounding, carries=False)[0]
+
+
+def lower_call(
+    model: Model, wanted: Sequence[int], input_shapes: Mapping[int, Shape], rounding: bool, carries: bool
+) -> tuple[TrainableGraph, dict[int, str]]:
+    """If it `carries` them, the graph begins with the old states and ends with the new. Also gives their names."""
     refuse_blockers(model, wanted)
-    builder = GraphBuilder(list(model.main.operands), rounding)
-    for index in needed_inputs(model.main, wanted):
-        builder.declare_input(index, input_shapes.get(index, model.main.operands[index].shape))
-    outputs = _Inliner(model, builder).call(model.entry, {index: index for index in builder.graph.inputs}, wanted, 0)
-    return builder.graph.part(outputs)
+    explicit, tensors = make_explicit(model, threads_layers=carries), with_states(model, wanted) if carries else wanted
+    main = explicit.model.main
+    builder = GraphBuilder(list(main.operands), rounding)
+    inliner, read = _Inliner(explicit.model, builder), needed_inputs(main, tensors)
+    states = {state.old: state for state in explicit.states if state.old in read}
+    initial = {index: inliner.initial_value(state) for index, state in states.items()}
+    for index in read:
+        if index in states and not carries:
+            builder.graph.operands[index] = initial[index]
+        else:
+            builder.declare_input(index, input_shapes.get(index, initial.get(index, main.operands[index]).shape))
+    ends = [state.new for state in states.values()] if carries else []
+    results = inliner.call(model.entry, {index: index for index in read}, [*wanted, *ends], 0)
+    builder.graph.states = [
+        CarriedState(index, end, initial[index].values())
+        for index, end in zip(states, results[len(wanted) :], strict=False)
+    ]
+    return builder.graph.part(results[: len(wanted)]), {index: state.name for index, state in states.items()}
 
 
 def refuse_blockers(model: Model, wanted: Sequence[int], flag: str | None = None) -> None:
@@ -65,6 +91,7 @@ class _Inliner:
         self.stored: dict[TensorId, int] = {}
         self.orders: dict[tuple[int, tuple[int, ...]], list[int]] = {}
         self.counters = cache(self._counters)
+        self.lists: TensorLists = {}
         self.lowered = 0
         # The product of the trips of the loops that are being unrolled.
         self.repeats = 1
@@ -101,15 +128,42 @@ class _Inliner:
             # Its layer cannot see subgraphs, and only needs to know what the body does.
             body = self.model.subgraphs[operation.options.get("body_subgraph_index", 0)].operations
             operation = replace(operation, options={**operation.options, "body": tuple(o.opcode for o in body)})
+        if operation.opcode == READ:
+            return [inputs[0] if inputs else self._weights_of_variable(operation)]
+        declared = self.model.subgraphs[origin.subgraph].operands
+        site = Expansion(self.builder, self.lists, operation, inputs, declared, origin)
+        if operation.opcode in EXPANSIONS:
+            return EXPANSIONS[operation.opcode](site)
         if operation.opcode not in INLINED:
-            return self.builder.emit(operation, inputs, self.model.subgraphs[origin.subgraph].operands, origin)
+            return self.builder.emit(operation, inputs, declared, origin)
         called = [operation.options.get(option, 0) for option in INLINED[operation.opcode]]
+        if operation.opcode == "IF":
+            return self._branch(called, site, depth + 1)
         for number in called:
             count = len(self.model.subgraphs[number].inputs)
             require(list(inputs) == list(range(count)), f"subgraph {number} takes {count} inputs")
         if operation.opcode == "WHILE":
             return self._unroll(called[0], called[1], inputs, depth + 1)
         return self._call_by_position(called[0], inputs, None, depth + 1)
+
+    def initial_value(self, state: State) -> Operand:
+        """A constant. Runtimes copy the bytes of a variable's, whatever scale its tensor states."""
+        operand = self.model.main.operands[state.old]
+        if state.initial is None:
+            return self.builder.graph.operands[self.builder.declare_stored(replace(operand, is_variable=True))]
+        value = self.builder.graph.operands[self._initialized(state.initial)]
+        like = operand if value.type == operand.type else value
+        return replace(like, shape=value.shape, data=value.dense(), sparse_positions=None, origin=None)
+
+    def _weights_of_variable(self, read: Operation) -> int:
+        index = self._initialized(read.options["initial"])
+        return self._as_initial_state(index) if read.options["is_shared"] else index
+
+    def _initialized(self, tensor: TensorId) -> int:
+        if tensor not in self.stored:
+            (self.stored[tensor],) = self.call(tensor.subgraph, {}, [tensor.tensor], 1)
+        require(self.builder.graph.operands[self.stored[tensor]].is_constant, "A variable starts from no constant.")
+        return self.stored[tensor]
 
     def _resolve(self, subgraph: int, index: int, scope: Scope) -> int:
         if index in scope:
@@ -126,6 +180,24 @@ class _Inliner:
         scope = {graph.inputs[position]: operand for position, operand in arguments.items()}
         wanted = graph.outputs if results is None else [graph.outputs[position] for position in results]
         return self.call(subgraph, scope, wanted, depth)
+
+    def _branch(self, branches: Sequence[int], site: Expansion, depth: int) -> list[int]:
+        """Samples that run together may differ in their way, so both branches run and each sample takes its own."""
+        condition, count = site.operand(site.input(0)), len(site.inputs) - 1
+        require(condition.size == 1, "its condition must be one value")
+        arguments = {position: site.input(position + 1) for position in range(count)}
+        for number in branches:
+            graph = self.model.subgraphs[number]
+            fits = (len(graph.inputs), len(graph.outputs)) == (count, len(site.operation.outputs))
+            require(fits, f"subgraph {number} has other numbers of inputs and outputs")
+        if condition.is_constant:
+            return self._call_by_position(branches[not condition.values().any()], arguments, None, depth)
+        results = zip(*(self._call_by_position(number, arguments, None, depth) for number in branches), strict=True)
+        chosen, holds = [], site.emit("RESHAPE", condition, site.inputs[0], new_shape=())
+        for index, (first, second) in zip(site.operation.outputs, results, strict=True):
+            require(site.operand(first).size == site.operand(second).size, "its branches give different sizes")
+            chosen.append(site.emit("SELECT_V2", site.declared[index], holds, first, second))
+        return chosen
 
     def _unroll(self, condition: int, body: int, initial: Mapping[int, int], depth: int) -> list[int]:
         graph = self.model.subgraphs[body]

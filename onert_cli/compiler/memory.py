@@ -22,7 +22,7 @@ class Arena:
 
 
 def byte_size(spec: TensorSpec, rows: int) -> int:
-    return (rows if spec.per_sample else 1) * math.prod(spec.shape) * spec.dtype.itemsize
+    return spec.rows(rows) * math.prod(spec.shape) * spec.dtype.itemsize
 
 
 def owners(schedule: Schedule) -> dict[TensorKey, TensorKey]:

@@ -14,10 +14,10 @@ TRAIN, BUILTIN = "train", "builtin"
 
 def insert_loss(graph: TrainableGraph, prediction: int, loss: Loss) -> LossOperation:
     """Adds the expected values and their weights as graph inputs, and the loss as an output."""
-    name = graph.operands[prediction].name
+    name, steps = graph.operands[prediction].name, graph.operands[prediction].steps
     samples, outer, _, inner = loss.layout
     expected, weights, value = (
-        graph.add(Operand(f"{what} of {name}", shape, "float32", per_sample=True))
+        graph.add(Operand(f"{what} of {name}", shape, "float32", per_sample=True, steps=steps))
         for what, shape in [
             ("labels", loss.layout),
             ("weights", (samples, outer, inner)),

@@ -25,6 +25,10 @@ class TensorSpec:
     shape: Shape
     dtype: "np.dtype[Any]"
     per_sample: bool
+    steps: int = 1
+
+    def rows(self, runs: int) -> int:
+        return runs * self.steps if self.per_sample else 1
 
 
 @dataclass(frozen=True)
@@ -115,15 +119,18 @@ class Scheduler:
         if operand.is_constant:
             return TensorKey(Role.CONSTANT if role is Role.ACTIVATION else Role.GRADIENT, index)
         key = TensorKey(role, index)
-        self.schedule.specs[key] = TensorSpec(operand.shape, operand.runtime_dtype(self.real), operand.per_sample)
+        dtype = operand.runtime_dtype(self.real)
+        self.schedule.specs[key] = TensorSpec(operand.shape, dtype, operand.per_sample, operand.steps)
         return key
 
     def _scratch(self, place: int, function: TrainableFunction, *scopes: Scope) -> dict[str, TensorKey]:
-        keys = {}
+        keys, steps = {}, self.graph.operands[self.graph.operations[place].outputs[0]].steps
         for name, tensor in function.layer_scope_tensors().items():
             if tensor.scope in scopes:
                 keys[name] = TensorKey(Role.LAYER_SCOPE, place, name)
-                self.schedule.specs[keys[name]] = TensorSpec(tensor.shape, np.dtype(tensor.dtype), tensor.per_sample)
+                self.schedule.specs[keys[name]] = TensorSpec(
+                    tensor.shape, np.dtype(tensor.dtype), tensor.per_sample, steps
+                )
         return keys
 
     def _forward_call(self, place: int, operation: TrainableOperation) -> Call:

@@ -31,7 +31,10 @@ class Sizing:
 
 def multiply_adds(graph: TrainableGraph) -> int:
     """In one forward run."""
-    return sum(getattr(operation.layer, "multiply_adds", 0) for operation in graph.operations)
+    return sum(
+        getattr(operation.layer, "multiply_adds", 0) * graph.operands[operation.outputs[0]].steps
+        for operation in graph.operations
+    )
 
 
 def choose_sizing(plan: Plan, runs: int, threads: int, micro_batch: int | None = None) -> Sizing:

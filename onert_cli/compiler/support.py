@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterable, Iterator
 
 from onert_cli import limits
 from onert_cli.backends.train.layers import LAYERS
-from onert_cli.compiler.exports import compiler_of, keeps_weights_in_variables
+from onert_cli.compiler.expansions import EXPANSIONS, TENSOR_LISTS
+from onert_cli.compiler.exports import compiler_of, is_training_step
+from onert_cli.compiler.state import make_explicit
+from onert_cli.compiler.variables import READ
 from onert_cli.formats.post_process import POST_PROCESS
 from onert_cli.ir import Graph, Model, Operation
 from onert_cli.ir.operand import SUPPORTED_TYPES
@@ -13,9 +16,9 @@ from onert_cli.ir.operand import SUPPORTED_TYPES
 # Operators that the compiler replaces by the subgraphs that these options name.
 INLINED = {
     "WHILE": ("cond_subgraph_index", "body_subgraph_index"),
+    "IF": ("then_subgraph_index", "else_subgraph_index"),
     "STABLEHLO_COMPOSITE": ("decomposition_subgraph_index",),
 }
-_STATEFUL = frozenset({"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"})
 
 
 def needed_operations(graph: Graph, wanted: Iterable[int]) -> list[int]:
@@ -34,11 +37,31 @@ def needed_inputs(graph: Graph, wanted: Collection[int]) -> list[int]:
     return [index for index in graph.inputs if index in read or index in wanted]
 
 
+def with_states(model: Model, wanted: Iterable[int]) -> list[int]:
+    """These tensors of the explicit graph, and the new values of all the states that they depend on."""
+    explicit, tensors = make_explicit(model), list(wanted)
+    while True:
+        read = set(needed_inputs(explicit.model.main, tensors))
+        if not (added := [each.new for each in explicit.states if each.old in read and each.new not in tensors]):
+            return tensors
+        tensors += dict.fromkeys(added)
+
+
+def data_inputs(model: Model, wanted: Iterable[int]) -> list[int]:
+    """The inputs that the caller must give for these tensors, in this call or an earlier one."""
+    explicit = make_explicit(model)
+    states = {state.old for state in explicit.states}
+    return [index for index in needed_inputs(explicit.model.main, with_states(model, wanted)) if index not in states]
+
+
 def find_blockers(model: Model, wanted: Iterable[int]) -> list[str]:
     """Every reason why the wanted tensors of the main graph cannot be computed, a sentence each."""
     opcodes: Counter[str] = Counter()
     types: dict[str, str] = {}
-    for graph, operation in _walk(model, model.main, wanted, set(), 0):
+    if is_training_step(model):
+        return [f"The signature '{model.signature}' is the file's own training step. Train the one that only infers."]
+    explicit = make_explicit(model)
+    for graph, operation in _walk(explicit.model, explicit.model.main, with_states(model, wanted), set(), 0):
         if not _is_known(operation):
             if compiler := compiler_of(graph, operation):
                 return [
@@ -48,32 +71,26 @@ def find_blockers(model: Model, wanted: Iterable[int]) -> list[str]:
             opcodes[operation.opcode] += 1
             continue
         for index in (*operation.inputs, *operation.outputs):
-            if index is not None and graph.operands[index].type not in SUPPORTED_TYPES:
+            if index is not None and graph.operands[index].type not in _types_taken_by(operation):
                 types.setdefault(graph.operands[index].type, graph.operands[index].name)
     blockers = [f"Unsupported tensor type {kind} (first in '{name}')." for kind, name in types.items()]
-    if unknown := [f"{opcode} (x{count})" for opcode, count in opcodes.items() if opcode not in _STATEFUL]:
+    if unknown := [f"{opcode} (x{count})" for opcode, count in opcodes.items()]:
         blockers.insert(0, f"Unsupported operators: {', '.join(unknown)}.")
-    stateful = sorted(_STATEFUL & opcodes.keys())
-    if stateful and keeps_weights_in_variables(model):
-        blockers.append(
-            "Its weights are resource variables, as in a file made for LiteRT's on-device training, and only "
-            "constant weights can be read. Convert the model again with only its inference signature."
-        )
-    elif stateful:
-        blockers.append(
-            f"It carries state between calls in resource variables ({', '.join(stateful)}), so its inputs "
-            "are not independent samples. Train a non-streaming export of the model."
-        )
-    return blockers
+    return [*explicit.faults, *blockers]
+
+
+def _types_taken_by(operation: Operation) -> frozenset[str]:
+    passes_lists = operation.opcode in TENSOR_LISTS or operation.opcode == "WHILE"
+    return SUPPORTED_TYPES | {"variant"} if passes_lists else SUPPORTED_TYPES
 
 
 def reachable_ends(model: Model) -> list[int]:
     """The outputs that can be computed, and the last tensors before an unknown operator or an SSD's suppression."""
-    graph = model.main
+    graph = make_explicit(model).model.main
     computable, ends = set(graph.inputs), []
     computable.update(i for i, operand in enumerate(graph.operands) if operand.is_constant or operand.is_variable)
     computed: set[int] = set()
-    for position in needed_operations(graph, graph.outputs):
+    for position in needed_operations(graph, model.main.outputs):
         operation = graph.operations[position]
         inputs = [index for index in operation.inputs if index is not None]
         if _is_known(operation) and operation.opcode != POST_PROCESS and computable.issuperset(inputs):
@@ -81,7 +98,7 @@ def reachable_ends(model: Model) -> list[int]:
             computed.update(operation.outputs)
         else:
             ends += [index for index in inputs if index in computed]
-    return list(dict.fromkeys([index for index in graph.outputs if index in computable] + ends))
+    return list(dict.fromkeys([index for index in model.main.outputs if index in computable] + ends))
 
 
 def usable_tensors(model: Model) -> list[str]:
@@ -97,7 +114,8 @@ def usable_tensors(model: Model) -> list[str]:
 
 
 def _is_known(operation: Operation) -> bool:
-    return operation.opcode in LAYERS or operation.opcode in INLINED
+    is_resolved = operation.opcode == READ and operation.options.get("is_resolved")
+    return bool(is_resolved) or any(operation.opcode in known for known in (LAYERS, INLINED, EXPANSIONS))
 
 
 def _walk(

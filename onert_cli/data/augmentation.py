@@ -16,6 +16,8 @@ from onert_cli.data.levels import Levels
 from onert_cli.data.shapes import show
 from onert_cli.data.sound import windows
 from onert_cli.data.source import Source, View, original
+from onert_cli.data.streams.augmentation import REVERSE, augment_streams
+from onert_cli.data.streams.dataset import Streams
 from onert_cli.data.warping import Grid
 from onert_cli.errors import UsageError
 from onert_cli.ir import Array
@@ -34,6 +36,10 @@ def augment(
 
     `followers` say how each of its labels follows a picture.
     """
+    if isinstance(dataset, Streams):
+        return augment_streams(dataset, request, seed)
+    if REVERSE in request.split(","):
+        raise UsageError(f"--augment {REVERSE} is for the clips of a wake word.")
     if any(isinstance(original(feed.source), windows.SoundSource) for feed in dataset.feeds):
         return _augment_sounds(dataset, request, seed)
     if "gain" in request.split(","):

@@ -33,6 +33,9 @@ class Batch:
     expected: Sequence[Array]
     # One for each of its `size` samples.
     weights: Array | None = None
+    # For stretches of streams: the states that they start from, and how many labels one has on average.
+    states: Sequence[Array] = ()
+    labels_per_sample: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,15 @@ class Dataset:
     def is_live(self) -> bool:
         return any(feed.source.is_live for feed in self.feeds)
 
+    @property
+    def sample_count(self) -> int:
+        """Of what its user calls samples, such as clips."""
+        return len(self.answered())
+
+    def answer_indices(self) -> Array:
+        """For each answer, its index in the source that a reader gave."""
+        return self.answered().members
+
     def answered(self) -> "Dataset":
         """A sample for each answer: of clips, the first windows."""
         return self.subset(self.ties.firsts(self.members)) if self.ties and self.has_clips else self
@@ -87,6 +99,14 @@ class Dataset:
     def by_answer(self, batches: Iterable[Sequence[Array]]) -> Iterable[Sequence[Array]]:
         """From arrays with a row for each sample in order, those with a row for each answer."""
         return self.ties.clip_means(self.members, batches) if self.ties and self.has_clips else batches
+
+    def unpadded(self, batches: Iterable[Sequence[Array]]) -> Iterable[Sequence[Array]]:
+        """From arrays with a row for each sample in order, those with a row for each label that it could have."""
+        return batches
+
+    def with_labels(self, labels: Sequence[Labels]) -> "Dataset":
+        """Which have a row for each of those."""
+        return replace(self, labels=labels)
 
     def weighted(self) -> "Dataset":
         """The samples that count at all."""
@@ -123,15 +143,17 @@ class Dataset:
             None if self.weights is None else self.weights[self.members[places]],
         )
 
+    def _drawn(self, epoch: int | None) -> Drawn:
+        if epoch is None or self.augmentation is None:
+            return Drawn(self.feeds, [labels.take for labels in self.labels])
+        return self.augmentation(epoch)
+
     def batches(self, groups: Iterable[Array], epoch: int | None = None) -> Iterator[Batch]:
         """A batch for each group of places, with slow sources working one group ahead.
 
         With an `epoch`, the samples are augmented as in that epoch. Without one they are plain.
         """
-        if epoch is None or self.augmentation is None:
-            drawn = Drawn(self.feeds, [labels.take for labels in self.labels])
-        else:
-            drawn = self.augmentation(epoch)
+        drawn = self._drawn(epoch)
         present = None
         for upcoming in groups:
             for feed in drawn.feeds:

@@ -148,7 +148,7 @@ class Feed:
         return feed
 
     def take(self, indices: Array) -> Array:
-        samples = self.source.take(indices).reshape(len(indices), *self.spec.sample_shape)
+        samples = self.source.take(indices).reshape(len(indices) * self.source.steps, *self.spec.sample_shape)
         if self.normalization is not None:
             samples = samples.astype(np.float32)
             samples -= self._mean

@@ -55,11 +55,14 @@ def _ports(model: Model, tensors: Sequence[int], side: str) -> list[Port]:
 
 
 def input_ports(model: Model) -> list[Port]:
-    return _ports(model, model.main.inputs, "inputs")
+    """Those that the application feeds back are no place for data, nor for labels."""
+    return [port for port in _ports(model, model.main.inputs, "inputs") if port.tensor not in dict(model.feedback)]
 
 
 def output_ports(model: Model) -> list[Port]:
-    return _ports(model, model.main.outputs, "outputs")
+    ports, fed_back = _ports(model, model.main.outputs, "outputs"), dict(model.feedback).values()
+    # A bare recurrent cell answers with its state.
+    return [port for port in ports if port.tensor not in fed_back] or ports
 
 
 def as_labelled(model: Model, port: Port) -> Port:

@@ -45,6 +45,8 @@ class Source(ABC):
     preparation: Preparation | None = None
     # For windows, which were cut from the same recording.
     ties: Ties | None = None
+    # For stretches of streams: how many steps each has, along the first axis of a sample.
+    steps: int = 1
     # `locate` gives the name of the sample's own file.
     is_by_file: bool = False
     # A sample may be another each time that it is fetched, so none may be kept.

@@ -15,7 +15,7 @@ class Spool:
     """Written to its end first, and then read by any thread."""
 
     def __init__(self, dtype: DTypeLike) -> None:
-        self._dtype, self._lock = np.dtype(dtype), threading.Lock()
+        self.dtype, self._lock = np.dtype(dtype), threading.Lock()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._bounds = array("q", [0])
@@ -29,7 +29,7 @@ class Spool:
 
     def extend(self, values: ArrayLike) -> None:
         """The last record."""
-        self._bounds[-1] += self._file.write(np.asarray(values, self._dtype).tobytes()) // self._dtype.itemsize
+        self._bounds[-1] += self._file.write(np.asarray(values, self.dtype).tobytes()) // self.dtype.itemsize
 
     @property
     def lengths(self) -> Array:
@@ -40,5 +40,5 @@ class Spool:
         first, end = self._bounds[record], self._bounds[record + 1]
         first, end = first + start, end if stop is None else min(end, first + stop)
         with self._lock:
-            self._file.seek(first * self._dtype.itemsize)
-            return np.frombuffer(self._file.read(max(0, end - first) * self._dtype.itemsize), self._dtype)
+            self._file.seek(first * self.dtype.itemsize)
+            return np.frombuffer(self._file.read(max(0, end - first) * self.dtype.itemsize), self.dtype)

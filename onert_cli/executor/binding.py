@@ -38,7 +38,7 @@ class Binding:
         train, builtin = self.registries[TRAIN], self.registries[BUILTIN]
         for key, spec in plan.schedule.specs.items():
             block = memory[arena.offsets[key] :][: byte_size(spec, rows)]
-            train.add_native(key, block.view(spec.dtype).reshape(rows if spec.per_sample else 1, *spec.shape))
+            train.add_native(key, block.view(spec.dtype).reshape(spec.rows(rows), *spec.shape))
         for role, tensors in [(Role.CONSTANT, constants), (Role.GRADIENT, gradients)]:
             for index, tensor in tensors.items():
                 train.add_native(TensorKey(role, index), tensor[None])

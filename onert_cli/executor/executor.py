@@ -59,23 +59,27 @@ class Executor:
         """The graph's outputs for `runs` rows of its inputs. Training also adds to `self.gradients`.
 
         `gradients` are given for the outputs of a graph without a loss, and filled in for its inputs.
+        Over streams, an output has a row for each step of each run.
         """
         operands = self.plan.graph.operands
         outputs = {
-            index: np.empty((runs, *operands[index].shape), operands[index].runtime_dtype(self.plan.real))
-            for index in self.plan.outputs
+            index: np.empty((runs * each.steps, *each.shape), each.runtime_dtype(self.plan.real))
+            for index, each in ((index, operands[index]) for index in self.plan.outputs)
         }
-        ends = [(twin, inputs[index], gradients.get(index)) for index, twin in self.plan.inputs.items()]
-        ends += [(twin, outputs[index], gradients.get(index)) for index, twin in self.plan.outputs.items()]
+        ends = [(twin, inputs[index], gradients.get(index), 1) for index, twin in self.plan.inputs.items()]
+        ends += [
+            (twin, outputs[index], gradients.get(index), operands[index].steps)
+            for index, twin in self.plan.outputs.items()
+        ]
         members = min(self.sizing.threads, runs)
 
         def work(member: int) -> None:
             first, last = runs * member // members, runs * (member + 1) // members
             for start in range(first, last, self.sizing.micro_batch):
-                rows = slice(start, min(start + self.sizing.micro_batch, last))
-                binding, program = self._program(member, rows.stop - start, training)
-                for twin, array, gradient in ends:
-                    io = binding.io(twin)
+                stop = min(start + self.sizing.micro_batch, last)
+                binding, program = self._program(member, stop - start, training)
+                for twin, array, gradient, steps in ends:
+                    io, rows = binding.io(twin), slice(start * steps, stop * steps)
                     io.array = array[rows]
                     if gradient is not None:
                         io.gradient = gradient[rows]

@@ -57,15 +57,16 @@ class Profile:
         for timings in groups.values():
             operation = timings[0].call.operation
             name = short_name(graph.operands[operation.outputs[0]].name) if operation.origin else ""
+            calls = graph.operands[operation.outputs[0]].steps if operation.origin else 1
             forward, backward = (_measure(timings, direction, steps) for direction in ("forward", "backward"))
             rows.append(
                 LayerTiming(
                     name=name,
                     opcode=operation.opcode,
                     forward_ms=forward[0],
-                    forward_gflops=forward[1],
+                    forward_gflops=forward[1] * calls,
                     backward_ms=backward[0],
-                    backward_gflops=backward[1],
+                    backward_gflops=backward[1] * calls,
                 )
             )
         return rows

@@ -48,11 +48,14 @@ class ModelFile:
     c_array: CArray | None = None
 
     def entered_at(self, subgraph: int) -> "ModelFile":
-        return replace(self, model=replace(self.model, entry=subgraph))
+        return replace(self, model=replace(self.model, entry=subgraph, feedback=()))
+
+    def fed_back(self, pairs: tuple[tuple[int, int], ...]) -> "ModelFile":
+        return replace(self, model=replace(self.model, feedback=pairs))
 
     def reread(self, content: bytes) -> "ModelFile":
         """A changed copy of this file, entered by the same signature."""
-        return read_model(content).entered_at(self.model.entry)
+        return read_model(content).entered_at(self.model.entry).fed_back(self.model.feedback)
 
 
 def read_model(source: PathLike | bytes, member: str | None = None, may_be_bare: bool = False) -> ModelFile:

@@ -32,6 +32,8 @@ class Model:
     signatures: tuple[Signature, ...] = ()
     # The subgraph that is run and trained: that of the chosen signature.
     entry: int = 0
+    # Inputs of that subgraph, each with the output that the application feeds back into it.
+    feedback: tuple[tuple[int, int], ...] = ()
 
     @property
     def main(self) -> Graph:

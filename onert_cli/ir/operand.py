@@ -103,6 +103,8 @@ class Operand:
     origin: TensorId | None = None
     # Set by the compiler on whatever depends on the graph's inputs.
     per_sample: bool = False
+    # In a graph over streams: the calls of the model that one run has values for, each in a row of the sample axis.
+    steps: int = 1
     # Legacy dynamic-range weights, which are int8 in all but the name that the file gives their type.
     typed_uint8: bool = False
 

@@ -2,11 +2,11 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from onert_cli.ir.operand import Operand
+from onert_cli.ir.operand import Array, Operand
 from onert_cli.ir.operation import Clamp, InputRounding
 
 Result = TypeVar("Result", covariant=True)
@@ -95,12 +95,22 @@ class OperationVisitor(Protocol[Result]):
     def visit_permute(self, operation: PermuteOperation) -> Result: ...
 
 
+class CarriedState(NamedTuple):
+    """The input with which a run begins, the tensor with which it ends, and the value at the start of a stream."""
+
+    start: int
+    end: int
+    initial: Array
+
+
 @dataclass
 class TrainableGraph:
     operands: list[Operand]
     operations: list[TrainableOperation]
     inputs: list[int]
     outputs: list[int]
+    # Every part of the graph keeps all of these, since the next run of a stream needs them.
+    states: Sequence[CarriedState] = ()
 
     def add(self, operand: Operand) -> int:
         self.operands.append(operand)
@@ -121,10 +131,10 @@ class TrainableGraph:
         """A copy with only what leads from `inputs` to `outputs`. Operands keep their indices."""
         outputs = list(outputs)
         starts = self.inputs if inputs is None else list(inputs)
-        needed, given, kept = set(outputs), set(starts), []
+        needed, given, kept = {*outputs, *(state.end for state in self.states)}, set(starts), []
         for operation in reversed(self.operations):
             if any(index in needed and index not in given for index in operation.outputs):
                 needed.update(operation.inputs.values())
                 kept.append(operation.clone())
         used = [index for index in starts if index in needed]
-        return TrainableGraph(list(self.operands), kept[::-1], used, outputs)
+        return TrainableGraph(list(self.operands), kept[::-1], used, outputs, self.states)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from onert_cli.compiler.endings import find_reach
+from onert_cli.compiler.state import make_explicit
 from onert_cli.compiler.weights import WeightedLayer
 from onert_cli.data.classes import quote_some
 from onert_cli.data.dataset import Dataset, Datasets
-from onert_cli.ir import Array
+from onert_cli.ir import Array, Model
 from onert_cli.metrics import class_rows
 from onert_cli.network.network import Network
 from onert_cli.network.scoring import score_of
@@ -61,6 +62,15 @@ def _about_training_classes(task: Task, counts: Array, options: FitOptions) -> I
         yield (
             f"The classes are badly unbalanced: '{task.class_name(int(counts.argmax()))}' has {counts.max():,} samples "
             f"and '{task.class_name(rare)}' has {counts[rare]:,}. Consider --class-weights balanced."
+        )
+
+
+def about_variables(model: Model) -> Iterator[str]:
+    opcodes = {operation.opcode for graph in model.subgraphs for operation in graph.operations}
+    if make_explicit(model).weights and any(opcode.startswith("FlexRestore") for opcode in opcodes):
+        yield (
+            "The weights are variables, and training changes the values that they start from. A checkpoint that the "
+            "application restores will replace them, so delete its old ones."
         )
 
 

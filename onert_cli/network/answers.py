@@ -8,6 +8,7 @@ import numpy as np
 
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.source import Source, original
+from onert_cli.data.streams.steps import Steps
 from onert_cli.ir import Array
 from onert_cli.results import SampleName
 from onert_cli.tasks.base import Outcome, Task
@@ -19,7 +20,7 @@ class AnswerRecord:
     def __init__(self, tasks: Sequence[Task], dataset: Dataset) -> None:
         self.tasks, self.source = tasks, original(dataset.feeds[0].source)
         # Of the samples that the answers are for, in their source.
-        self.indices = dataset.answered().members
+        self.indices = dataset.answer_indices()
         self._errors, self._confidences = array("d"), array("d")
         # Empty where a task has no words.
         self.answers: list[str] = []
@@ -62,6 +63,11 @@ class AnswerRecord:
 
 
 def name_sample(source: Source, index: int) -> SampleName:
+    if isinstance(source, Steps):
+        stream = int(source.streams_of(index))
+        if source.is_by_file:
+            return SampleName(sample=stream, file=source.locate(index))
+        return SampleName(sample=stream, place=source.locate(index))
     ties = source.ties
     name = SampleName(sample=index if ties is None or ties.fills is None else int(ties.recordings[index]))
     if source.is_by_file:

@@ -14,6 +14,7 @@ from onert_cli.data.readers.wanted import TableChoices
 from onert_cli.data.sound.hearing import Hearing
 from onert_cli.data.sound.windows import SoundSource
 from onert_cli.data.source import Source
+from onert_cli.data.streams.sounds import SoundSteps
 from onert_cli.data.text.tokens import TokenSource
 from onert_cli.errors import DataError, UsageError
 from onert_cli.events import Events
@@ -26,7 +27,7 @@ from onert_cli.options import DataOptions, flag
 
 # Each flag, what it is for, and whether a source is that.
 _FLAG_SUBJECTS: Sequence[tuple[tuple[str, ...], str, Callable[[Source], bool]]] = (
-    (("sample_rate", "frontend"), "sound files", lambda source: isinstance(source, SoundSource)),
+    (("sample_rate", "frontend"), "sound files", lambda source: isinstance(source, SoundSource | SoundSteps)),
     (("tokenizer", "text_column"), "sentences", lambda source: isinstance(source, TokenSource)),
     (("window_step",), "a table of readings", lambda source: source.ties is not None and source.ties.fills is None),
     (("columns", "drop_column"), "a table", lambda source: source.is_from_table),
@@ -83,15 +84,16 @@ class DataOpener:
         if is_data_set(given):
             return open_items(given, [wanted])[0]
         opened = open_data(given, wanted, label_column)
-        if isinstance(opened.samples, SoundSource):
+        if isinstance(opened.samples, SoundSource | SoundSteps):
             self._hearings.setdefault(port, opened.samples.hearing)
         return opened
 
     def _hearing(self, port: Port, wanted: Wanted) -> Hearing:
+        return self._hearings.get(port) or self._choose_hearing(port, wanted, self._options)
+
+    def _choose_hearing(self, port: Port, wanted: Wanted, options: DataOptions) -> Hearing:
         operand, stated = self._file.model.main.operands[port.tensor], self._described.audio.get(port.position or 0)
-        return self._hearings.get(port) or choose_hearing(
-            wanted, operand, stated, self._options, model_path(self._file)
-        )
+        return choose_hearing(wanted, operand, stated, options, model_path(self._file))
 
 
 def refuse_idle_flags(options: DataOptions, sources: Sequence[Source]) -> None:

@@ -16,6 +16,7 @@ from onert_cli.data.dataset import Dataset, Datasets, Drawn
 from onert_cli.data.inputs import Feed, InputSpec
 from onert_cli.data.naming import Port
 from onert_cli.data.readers import ArraySource
+from onert_cli.data.streams.dataset import Streams
 from onert_cli.events import Events
 from onert_cli.ir import Array
 from onert_cli.network.machine import Machine
@@ -45,6 +46,8 @@ def cache_front(
     network: Network, machine: Machine, updated: Collection[int], data: Datasets, events: Events
 ) -> tuple[Network, Datasets]:
     """The trained part of the network and data for it, or both as they are when that would not pay."""
+    if isinstance(data.training, Streams):
+        return network, data
     graph, boundary = network.graph, _boundary(network, updated)
     labels = [index for objective in network.objectives for index in objective.label_inputs]
     back = graph.part(graph.outputs, [*boundary, *labels])

@@ -14,7 +14,7 @@ from onert_cli.network import open_wake_word
 from onert_cli.options import DataOptions
 
 MICRO, OPEN_WAKE_WORD = "micro", "openwakeword"
-_MICRO_STEPS_MS = {MICRO: 20, "micro-10ms": 10}
+MICRO_STEPS_MS = {MICRO: 20, "micro-10ms": 10}
 _MOST_CHANNELS = 2
 _USUAL_RATES = range(1000, 384_001)
 
@@ -63,13 +63,13 @@ def _through_front_end(wanted: Wanted, operand: Operand, options: DataOptions, m
     asked = str(options.frontend)
     if options.sample_rate not in (None, micro_features.RATE):
         raise UsageError(f"--frontend {asked} works at {micro_features.RATE} Hz, so leave --sample-rate out.")
-    if (step_ms := _MICRO_STEPS_MS.get(asked.lower())) is not None:
+    if (step_ms := MICRO_STEPS_MS.get(asked.lower())) is not None:
         micro = micro_features.MicroFrontEnd(step_ms, gives_int8=operand.type == "int8")
         frames = (_count_rows(wanted, micro_features.CHANNELS, asked) - 1) * micro.step + micro_features.FRAME
         return Hearing("flags", micro_features.RATE, frames, front_end=micro)
     if asked.lower() != OPEN_WAKE_WORD and not os.path.isdir(asked):
         raise UsageError(
-            f"--frontend takes {', '.join(_MICRO_STEPS_MS)}, {OPEN_WAKE_WORD} or the folder of openWakeWord's two "
+            f"--frontend takes {', '.join(MICRO_STEPS_MS)}, {OPEN_WAKE_WORD} or the folder of openWakeWord's two "
             f"models, not '{asked}'."
         )
     frames = open_wake_word.OpenWakeWord.frames_for(_count_rows(wanted, open_wake_word.WIDTH, asked))

@@ -1,4 +1,4 @@
-"""Whether a command's labels are boxes, and so which loader opens them."""
+"""Whether a command's labels are boxes, or its data streams, and so which loader opens them."""
 
 import os
 from collections import Counter
@@ -11,6 +11,7 @@ from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.network.box_loading import BoxLoader
 from onert_cli.network.loading import Loader
+from onert_cli.network.stream_loading import StreamLoader, takes_streams
 from onert_cli.options import DataOptions, flag
 from onert_cli.tasks.detection.finding import find_family
 
@@ -25,7 +26,11 @@ def choose_loader(file: ModelFile, data: Named, labels: Named, options: DataOpti
             raise UsageError("--ignore-label is for masks, and these labels are boxes.")
         return BoxLoader(file, options, events)
     refuse_box_options(options)
-    return Loader(file, options, events)
+    return plain_loader(file, data, options, events)
+
+
+def plain_loader(file: ModelFile, data: Named, options: DataOptions, events: Events) -> Loader:
+    return (StreamLoader if takes_streams(file, data, options) else Loader)(file, options, events)
 
 
 def refuse_box_options(options: DataOptions) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from onert_cli.compiler.lowering import refuse_blockers
-from onert_cli.compiler.support import needed_inputs
+from onert_cli.compiler.support import data_inputs
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.inputs import Feed, InputSpec, fit_input, wanted_by
 from onert_cli.data.label_conversion import convert_labels, in_class_order
@@ -30,13 +30,14 @@ from onert_cli.data.source import Source, original
 from onert_cli.errors import DataError, ModelError, OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description
-from onert_cli.ir import Array, Shape
+from onert_cli.ir import Array, Operand, Shape
 from onert_cli.network.class_names import ClassNamer
 from onert_cli.network.data_opening import DataOpener, labels_in_archive, refuse_idle_flags
 from onert_cli.network.head_choice import HeadChooser
 from onert_cli.network.machine import open_machine
 from onert_cli.network.mask_loading import MaskOpener, as_map, is_folder
 from onert_cli.network.network import Network
+from onert_cli.network.positive import as_yes_or_no
 from onert_cli.network.preprocessing import (
     Origin,
     Preprocessing,
@@ -49,7 +50,7 @@ from onert_cli.network.problem import Problem
 from onert_cli.options import DataOptions, FitOptions, RunOptions
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.outputs import NewHead, Output, describe_output
-from onert_cli.tasks.recognition import choose_task
+from onert_cli.tasks.recognition import Answers, choose_task
 
 
 class Loader:
@@ -92,6 +93,8 @@ class Loader:
             old = replace(as_map(old, problem.inputs) if is_folder(given.get(port)) else old, ignored=ignored)
             if head is None:
                 output, source = old, self._open_labels(old, given, opened, feeds, "--labels")
+            elif self.options.positive is not None:
+                raise UsageError("--positive trains the one output that the model has, so it takes no new classes.")
             else:
                 asked = replace(head, count=head.count or namer.given_count)
                 chooser = HeadChooser(self.model.main, old, asked, loss)
@@ -102,14 +105,21 @@ class Loader:
                 if asked.count is None:
                     self.events.note(f"--classes auto: {source.name} has {output.layout.width:,} classes.")
             answers = None if head else partial(self._answers, replace(problem, outputs=[port]), feeds)
-            task = choose_task(output, source, loss or "auto", answers, self.events)
-            tasks.append(namer.name(task, source, head, old.layout.width, is_last=port == ports[-1]))
+            task = self._choose_task(output, source, loss, answers)
+            tasks.append(
+                namer.name(task, source, head, old.layout.width, is_last=port == ports[-1])
+                if task.takes_names
+                else task
+            )
             sources.append(source)
             if len(all_ports) > 1:
                 self.events.note(f"{source.name} holds the labels of '{port.name}'.")
         if ignored is not None and not any(task.ignores_labels for task in tasks):
             raise UsageError("--ignore-label is for masks, whose labels give a class index for each pixel.")
         return self._announce(replace(problem, tasks=tasks), self._dataset(feeds, tasks, sources))
+
+    def _choose_task(self, output: Output, source: Source, loss: str | None, answers: Answers) -> Task:
+        return choose_task(output, source, loss or "auto", answers, self.events)
 
     def _expect(self, labels: Named) -> None:
         self._labels = labels
@@ -170,7 +180,7 @@ class Loader:
         """The first data settles the inputs' shapes."""
         tensors, main, layout = [port.tensor for port in outputs], self.model.main, self.options.data_layout
         refuse_blockers(self.model, tensors, "--labels NAME=PATH" if self.options.offers("loss") else "--tensor NAME")
-        needed = set(needed_inputs(main, tensors))
+        needed = set(data_inputs(self.model, tensors))
         operands = {port: main.operands[port.tensor] for port in input_ports(self.model) if port.tensor in needed}
         if not operands:
             names = ", ".join(f"'{port.name}'" for port in outputs) or "its outputs"
@@ -178,7 +188,7 @@ class Loader:
         wanted = {port: wanted_by(port, operand, layout) for port, operand in operands.items()}
         opened = self._open(data, wanted, "--data", self.options.label_column)
         refuse_idle_flags(self.options, [each.samples for each in opened.values()])
-        specs = [fit_input(port, operand, opened[port].samples, layout) for port, operand in operands.items()]
+        specs = [self._fit_input(port, operand, opened[port].samples) for port, operand in operands.items()]
         if len({spec.per_run for spec in specs}) > 1:
             sizes = ", ".join(f"{spec.per_run} for '{spec.port.name}'" for spec in specs)
             raise DataError(f"The data gives the inputs different batch sizes: {sizes}.")
@@ -200,6 +210,9 @@ class Loader:
         }
         return self._opener.open(data, wanted, flag, label_column)
 
+    def _fit_input(self, port: Port, operand: Operand, source: Source) -> InputSpec:
+        return fit_input(port, operand, source, self.options.data_layout)
+
     def _resize(self, port: Port) -> Resize:
         return choose_resize(port, self.description)
 
@@ -217,6 +230,8 @@ class Loader:
         flag: str,
     ) -> Source:
         source = self._find_labels(output, output.shape, output.layout.width, given, opened, feeds, flag)
+        if self.options.positive is not None:
+            return as_yes_or_no(source, output, self.options.positive, self.options.offers("classes"), self.events)
         return convert_labels(source, output.operand, output.shape, feeds, self.events)
 
     def _find_labels(
@@ -237,10 +252,7 @@ class Loader:
             labels = open_labels(given[port], Wanted(port.names, shape, np.dtype(output.operand.type)))
             found = [original(feeds[0].source).align(labels)]
         if not found:
-            raise UsageError(
-                f"No labels are given for '{port.name}'. Pass {flag} PATH, a table with --label-column, "
-                "or a folder with one subfolder per class."
-            )
+            raise missing_labels(port, flag)
         _require_same_count([feeds[0].source, found[0]])
         return found[0]
 
@@ -286,8 +298,18 @@ class Loader:
                 self.events.note(note)
             for warning in (*source.warnings, *task.check_labels(labels[-1])):
                 self.events.warn(warning)
+        return self._assemble(feeds, labels)
+
+    def _assemble(self, feeds: Sequence[Feed], labels: Sequence[Labels]) -> Dataset:
         ties = next((source.ties for feed in feeds if (source := original(feed.source)).ties), None)
         return Dataset(feeds, labels, np.arange(len(feeds[0].source)), ties=ties)
+
+
+def missing_labels(port: Port, flag: str) -> UsageError:
+    return UsageError(
+        f"No labels are given for '{port.name}'. Pass {flag} PATH, a table with --label-column, "
+        "or a folder with one subfolder per class."
+    )
 
 
 def _label_table(data: Named, labels: Named) -> Path | None:

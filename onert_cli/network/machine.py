@@ -11,6 +11,8 @@ from onert_cli.executor.threads import Team, usable_cores
 from onert_cli.options import RunOptions
 
 BATCH_SIZE = 32
+# A picture holds many objects and a stream many steps, and larger batches would leave training too few updates.
+SMALL_BATCH_SIZE = 8
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """openWakeWord's front end: its two shared models, run on sound as its runtime runs them."""
 
 import threading
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from onert_cli.backends.train.native import load_kernels
 from onert_cli.compiler.lowering import lower
-from onert_cli.data.sound.hearing import as_integers
+from onert_cli.data.sound.hearing import as_integers, whole_frames
 from onert_cli.errors import ModelError
 from onert_cli.executor.threads import Team
 from onert_cli.formats import read_model
@@ -23,17 +25,24 @@ FILES = ("melspectrogram.tflite", "embedding_model.tflite")
 # The runtime takes 80 ms at a time, with 30 ms of what came before. The mel model's floor follows each such chunk.
 _STEP, _CHUNK = 1280, 1760
 _MELS_IN_A_STEP, _MEL_BANDS, _MELS_IN_AN_EMBEDDING = 8, 32, 76
-_CHUNKS_IN_AN_EMBEDDING = 10
+_CHUNKS_IN_AN_EMBEDDING, _AT_ONCE = 10, 32
 
 
 class OpenWakeWord:
     title = "openWakeWord's mel and embedding models"
     dtype: "np.dtype[Any]" = np.dtype(np.float32)
-    aligns_end = True
+    aligns_end, step, frame = True, _STEP, (_CHUNKS_IN_AN_EMBEDDING - 1) * _STEP + _CHUNK
 
     def __init__(self, folder: Path) -> None:
         self._mels = _Model(folder / FILES[0], (1, _CHUNK), _MELS_IN_A_STEP * _MEL_BANDS)
         self._embeddings = _Model(folder / FILES[1], (1, _MELS_IN_AN_EMBEDDING, _MEL_BANDS, 1), WIDTH)
+        self._folder = folder
+
+    @cached_property
+    def _several(self) -> "_Model":
+        """The embedding model has only convolutions, so on more frames it gives several embeddings for little more."""
+        length = _MELS_IN_AN_EMBEDDING + (_AT_ONCE - 1) * _MELS_IN_A_STEP
+        return _Model(self._folder / FILES[1], (1, length, _MEL_BANDS, 1), _AT_ONCE * WIDTH)
 
     @staticmethod
     def frames_for(embeddings: int) -> int:
@@ -42,8 +51,19 @@ class OpenWakeWord:
     def features(self, windows: Array) -> Array:
         return np.stack([self._embed(window) for window in as_integers(windows).astype(np.float32)])
 
+    def stream(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        for stretch in whole_frames(blocks, self.frame, _STEP):
+            mels = self._mel_frames(as_integers(stretch).astype(np.float32))[-_MELS_IN_AN_EMBEDDING % _MELS_IN_A_STEP :]
+            count = (len(mels) - _MELS_IN_AN_EMBEDDING) // _MELS_IN_A_STEP + 1
+            mels = np.pad(mels, [(0, -count % _AT_ONCE * _MELS_IN_A_STEP), (0, 0)])
+            stretches = sliding_window_view(mels, self._several.shape[1], 0).swapaxes(1, 2)
+            yield self._several.run(stretches[:: _AT_ONCE * _MELS_IN_A_STEP]).reshape(-1, WIDTH)[:count]
+
+    def _mel_frames(self, sound: Array) -> Array:
+        return self._mels.run(sliding_window_view(sound, _CHUNK)[::_STEP]).reshape(-1, _MEL_BANDS) / 10 + 2
+
     def _embed(self, window: Array) -> Array:
-        mels = self._mels.run(sliding_window_view(window, _CHUNK)[::_STEP]).reshape(-1, _MEL_BANDS) / 10 + 2
+        mels = self._mel_frames(window)
         stretches = sliding_window_view(mels, _MELS_IN_AN_EMBEDDING, 0).swapaxes(1, 2)
         # Each embedding is of the newest frames.
         return self._embeddings.run(stretches[-_MELS_IN_AN_EMBEDDING % _MELS_IN_A_STEP :: _MELS_IN_A_STEP])
@@ -53,7 +73,7 @@ class _Model:
     """Runs on whichever thread asks, one at a time."""
 
     def __init__(self, path: Path, shape: Shape, output_size: int) -> None:
-        model, self._shape, self._lock = read_model(path).model, shape, threading.Lock()
+        model, self.shape, self._lock = read_model(path).model, shape, threading.Lock()
         with located(str(path)):
             if len(model.main.inputs) != 1 or len(model.main.operands[model.main.inputs[0]].shape) != len(shape):
                 raise ModelError(f"it is not openWakeWord's, which has one input of {list(shape)}")
@@ -69,5 +89,5 @@ class _Model:
 
     def run(self, rows: Array) -> Array:
         with self._lock:
-            results = self._executor.run(len(rows), {self._input: np.ascontiguousarray(rows).reshape(-1, *self._shape)})
+            results = self._executor.run(len(rows), {self._input: np.ascontiguousarray(rows).reshape(-1, *self.shape)})
         return next(iter(results.values())).reshape(len(rows), -1)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onert_cli.compiler.lowering import lower
+from onert_cli.compiler.streaming import Call
 from onert_cli.data.inputs import InputSpec
 from onert_cli.data.naming import Port
 from onert_cli.formats import ModelFile
-from onert_cli.ir import TrainableGraph
+from onert_cli.ir import Shape, TrainableGraph
 from onert_cli.network.preprocessing import Preprocessing
 from onert_cli.tasks.base import Task
 
@@ -23,11 +24,21 @@ class Problem:
     # One for each output, or none when there are no labels.
     tasks: Sequence[Task] = ()
     signature: str | None = None
+    # For streams: the steps of one run.
+    steps: int | None = None
 
     @property
     def per_run(self) -> int:
         return self.inputs[0].per_run
 
     def lower(self, file: ModelFile) -> TrainableGraph:
-        shapes = {spec.port.tensor: spec.shape for spec in self.inputs}
-        return lower(file.model, [port.tensor for port in self.outputs], shapes)
+        if self.steps is None:
+            return lower(file.model, *self._wanted)
+        return self.call(file).over(self.steps)
+
+    def call(self, file: ModelFile) -> Call:
+        return Call(file.model, *self._wanted)
+
+    @property
+    def _wanted(self) -> tuple[list[int], dict[int, Shape]]:
+        return [port.tensor for port in self.outputs], {spec.port.tensor: spec.shape for spec in self.inputs}

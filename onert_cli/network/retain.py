@@ -1,7 +1,5 @@
 """Distillation: labels unlabelled inputs with the starting model's own answers."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from onert_cli.data.dataset import Dataset
@@ -13,13 +11,14 @@ from onert_cli.network.network import Network
 def label_with_answers(teacher: Network, machine: Machine, inputs: Dataset) -> Dataset:
     """A task may have more classes than the teacher, which gives those none of its probability."""
     tensors = [index for objective in teacher.objectives for index in objective.imitated]
-    batches = (dict(zip(tensors, values, strict=True)) for values in teacher.compute(machine, inputs, tensors))
+    answers = inputs.unpadded(teacher.compute(machine, inputs, tensors))
+    batches = (dict(zip(tensors, values, strict=True)) for values in answers)
     chunks = [
         [objective.imitation([values[index] for index in objective.imitated]) for objective in teacher.objectives]
         for values in batches
     ]
     labels = [
-        task.read_labels(ArraySource(np.concatenate(answers), "the retained answers"))
-        for task, answers in zip(teacher.tasks, zip(*chunks, strict=True), strict=True)
+        task.read_labels(ArraySource(np.concatenate(own), "the retained answers"))
+        for task, own in zip(teacher.tasks, zip(*chunks, strict=True), strict=True)
     ]
-    return replace(inputs, labels=labels)
+    return inputs.with_labels(labels)

@@ -33,13 +33,15 @@ def outcomes_of(
 
     def by_batch() -> Iterator[list[Outcome]]:
         done = 0
-        for batch in dataset.in_order(batch_size):
+        for batch in network.primed(executor, dataset, batch_size).in_order(batch_size):
             outcomes = network.run(executor, batch)
             on_progress(done := done + batch.size, len(dataset))
             yield outcomes
 
     if not dataset.has_clips:
         return by_batch()
+    if (gathered := network.tasks[0].gather(batch[0] for batch in by_batch())) is not None:
+        return ([outcome] for outcome in gathered)
     arrays = ([array for each in batch for array in (each.answers, each.expected, each.losses)] for batch in by_batch())
     return ([Outcome(*means[at : at + 3]) for at in range(0, len(means), 3)] for means in dataset.by_answer(arrays))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onert_cli.compiler.support import find_blockers, needed_inputs, needed_operations
+from onert_cli.compiler.support import data_inputs, find_blockers, needed_operations
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.naming import Port, output_ports
 from onert_cli.events import Events
@@ -28,9 +28,8 @@ def measure_side_effects(
     given, sample = {spec.port.tensor for spec in problem.inputs}, dataset.at_most(_SAMPLES, 0)
     ports = []
     for port in _unlabelled(original, problem):
-        if not find_blockers(original.model, [port.tensor]) and given >= set(
-            needed_inputs(original.model.main, [port.tensor])
-        ):
+        is_computable = not find_blockers(original.model, [port.tensor])
+        if is_computable and given >= set(data_inputs(original.model, [port.tensor])):
             ports.append(port)
         elif _reads_changed(original.model.main, trained.model.main, port):
             events.warn(

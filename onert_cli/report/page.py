@@ -13,7 +13,7 @@ from onert_cli.report.curves import curves
 from onert_cli.report.markup import Content, bar, difference, note, table, tag
 from onert_cli.report.mistakes import change_sections
 from onert_cli.results import EvaluateResult, FitResult, Judged, LayerChange, Score
-from onert_cli.wording import plural
+from onert_cli.wording import plural, sample_noun
 
 _NOTHING_FETCHED = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _MOST_OPEN_LAYERS = 20
@@ -28,7 +28,7 @@ def write_fit_report(
     sections = [
         *_verdict(result, result.get("error") or f"The trained model is {result['output']}.", "error" in result),
         _cards(scores),
-        note(f"Scored on {plural(result['scored_samples'], result['scored_on'] + ' sample')}.{caveat}"),
+        note(f"Scored on {plural(result['scored_samples'], result['scored_on'] + ' ' + sample_noun(result))}.{caveat}"),
     ]
     if test := result.get("test"):
         sections += _cards({"before": test["before"], "after": test["after"]}), note(describe_test(test))
@@ -46,7 +46,7 @@ def write_fit_report(
 def write_evaluation_report(path: PathLike, result: EvaluateResult, samples: Iterable[Element]) -> None:
     baseline = result.get("baseline")
     scores: dict[str, Score] = {"baseline": baseline, "model": result} if baseline else {"": result}
-    sections = [*_verdict(result), _cards(scores), note(f"Scored on {plural(result['samples'], 'sample')}.")]
+    sections = [*_verdict(result), _cards(scores), note(f"Scored on {plural(result['samples'], sample_noun(result))}.")]
     sections += *_details(scores), *(change_sections(baseline) if baseline else ()), *samples, *_settings(result, {})
     _write(path, f"Evaluation of {Path(result['model']).name}", sections)
 
@@ -104,14 +104,16 @@ def _verdict(result: Judged, outcome: str = "", is_rejected: bool = False) -> It
 
 def _cards(scores: Mapping[str, Score]) -> Element:
     cards = []
-    for metric, (title, is_share) in sorted(METRICS.items(), key=lambda item: not item[1].is_share):
+    for metric, (title, is_share, _) in sorted(METRICS.items(), key=lambda item: not item[1].is_share):
         if values := [figures(score)[metric] for score in scores.values() if metric in score]:
             parts: list[Content] = [tag("span", title, class_="note"), tag("strong", format_metric(metric, values[-1]))]
             if len(values) > 1 and values[0] is not None and values[1] is not None:
                 change = values[1] - values[0]
                 text = f"{change * 100:+.1f} points" if is_share else f"{change:+.4g}"
                 since = f" from {format_metric(metric, values[0])}"
-                parts.append(tag("span", difference(change, text, lower_is_better=not is_share), since))
+                parts.append(
+                    tag("span", difference(change, text, lower_is_better=METRICS[metric].is_better_lower), since)
+                )
             cards.append(tag("div", *parts))
     return tag("div", *cards, class_="cards")
 

@@ -55,7 +55,11 @@ def bundled_label_files(original: ModelFile, tasks: Sequence[Task], output: Path
     with suppress(OnertTrainError):
         old = read_packaged_labels(original)
     main = original.model.main
-    if old is None or not task.class_count or not (task.port.position == 0 or isinstance(task, Detection)):
+    if (
+        old is None
+        or not (task.class_count and task.takes_names)
+        or not (task.port.position == 0 or isinstance(task, Detection))
+    ):
         return {}
     is_for_output = len(old.names) in main.operands[main.outputs[0]].shape
     if not is_for_output and (task.classes.file is None or task.classes.file.path != old.path):
@@ -73,7 +77,7 @@ def label_files_beside(
     files, is_bundled = [], bool(bundled_label_files(original, tasks, output))
     for task in () if is_stream(output) else tasks:
         position = 0 if isinstance(task, Detection) else task.port.position
-        if position is None or not task.class_count or (position == 0 and is_bundled):
+        if position is None or not (task.class_count and task.takes_names) or (position == 0 and is_bundled):
             continue
         # An application that had to read a file beside the model goes on reading one.
         holds_names = len(_names_inside(file, task, task.class_count)) == task.class_count

@@ -10,6 +10,7 @@ from onert_cli.data.dataset import Dataset, cut
 from onert_cli.data.labels import Labels
 from onert_cli.data.mask_labels import MaskLabels, spread_out
 from onert_cli.data.shapes import SCAN_ELEMENTS, squeeze
+from onert_cli.data.streams.labels import StepLabels
 from onert_cli.errors import DivergedError, ModelError
 from onert_cli.ir import Array
 from onert_cli.network.machine import Machine
@@ -68,8 +69,8 @@ class HeadInput:
     def _positions(self, labels: Labels) -> Array:
         """For each position of the head's input, the labels' position that lies there."""
         sides, own = squeeze(labels.layout.positions), self.network.graph.operands[self.tensor].shape[1:-1]
-        if len(sides) != 2 or len(own) != 2:
-            return np.arange(math.prod(sides))
+        if len(sides) != 2 or len(own) != 2 or isinstance(labels, StepLabels):
+            return np.arange(math.prod(sides) * self.network.graph.operands[self.tensor].steps)
         rows, columns = (
             ((np.arange(few) + 0.5) * many / few).astype(int) for few, many in zip(own, sides, strict=True)
         )
@@ -100,8 +101,8 @@ class _Members:
 
     @property
     def are_masks(self) -> bool:
-        """A pixel of no class is then one that does not count."""
-        return isinstance(self.labels, MaskLabels)
+        """A pixel or a step of no class is then one that does not count."""
+        return isinstance(self.labels, MaskLabels | StepLabels)
 
     def take(self, indices: Array) -> Array:
         """[samples, positions, classes]"""

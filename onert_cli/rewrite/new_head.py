@@ -55,7 +55,9 @@ def with_new_head(
     old_weights = as_rows(old_kernels, site.layer)[:kept]
     old_bias = graph.operands[site.bias[0]].values()[:kept] if site.bias else np.zeros(kept)
     origin = OperatorId(file.model.entry, site.position)
-    layer = next(op for op in network.graph.operations if op.origin == origin)
+    layer, *repeats = (op for op in network.graph.operations if op.origin == origin)
+    if repeats:
+        raise ModelError("This model cannot be given new classes: its last layer feeds its own state.")
     samples = HeadInput(network, machine, layer.inputs[site.data_position], old_weights.shape[1]).sample(
         training, retained, kept
     )

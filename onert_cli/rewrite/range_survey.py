@@ -99,13 +99,14 @@ def take_survey(
     executor, producers = replace(network, graph=graph).executor(machine, outputs=watched), graph.producers()
     free = {index for index, tensor in stored.items() if tensor in walls}
     for batch in sample.in_order(machine.batch_size):
-        inputs = dict(zip(network.entries, batch.inputs, strict=True))
+        inputs = network.inputs_of(batch)
         with np.errstate(all="ignore"):
             for index, result in executor.run(batch.runs, inputs).items():
                 add(values, index, result)
             for objective, expected in zip(network.objectives, batch.expected, strict=True):
                 if objective.loss.layer.takes_values:
                     rows = objective.feed(expected, batch.size, 0.0, None)[0][:]
+                    rows = rows.reshape(-1, graph.operands[objective.label_inputs[0]].size)
                     for index, targets in _targets(graph, producers, free, objective.loss.inputs[0], rows):
                         add(labels, index, targets)
     return Survey(values, labels)
@@ -117,9 +118,11 @@ def stored_tensors(model: Model, graph: TrainableGraph) -> dict[int, TensorId]:
     for operation in graph.operations:
         if operation.origin is not None:
             subgraph, position = operation.origin
-            declared = model.subgraphs[subgraph].operations[position].outputs
-            for index, tensor in zip(operation.outputs, declared, strict=True):
-                if graph.operands[index].quantization is not None:
+            declared = model.subgraphs[subgraph]
+            # Not strict: a recurrent layer may give its states too, and one operator may have become several.
+            for index, tensor in zip(operation.outputs, declared.operations[position].outputs, strict=False):
+                quantization = graph.operands[index].quantization
+                if quantization is not None and quantization is declared.operands[tensor].quantization:
                     stored[index] = TensorId(subgraph, tensor)
     return stored
 

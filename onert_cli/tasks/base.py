@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -14,11 +14,12 @@ from onert_cli.data.labels import LabelForm, Labels
 from onert_cli.data.naming import Port
 from onert_cli.data.source import Source
 from onert_cli.data.warping import Grid
+from onert_cli.events import Events
 from onert_cli.executor.executor import Rows
 from onert_cli.ir import Array, Clamp, TrainableGraph, TrainableOperation
 from onert_cli.ir.trainable import LossOperation
 from onert_cli.metrics import figures
-from onert_cli.results import Score
+from onert_cli.results import ClassRow, Score
 from onert_cli.tasks.outputs import Output
 
 Producers = Mapping[int, TrainableOperation]
@@ -40,6 +41,10 @@ class Reading(NamedTuple):
 
     text: str
     confidence: float | None = None
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
 
 
 class Tally(ABC):
@@ -105,6 +110,8 @@ class Task(ABC):
     run_seconds: ClassVar[float] = 0.0
     # Whether a new head is worth trying with all the other layers frozen.
     tries_head_alone: ClassVar[bool] = True
+    # Whether its classes are named by label files, and so are written to them.
+    takes_names: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -162,6 +169,23 @@ class Task(ABC):
 
     @abstractmethod
     def tally(self) -> Tally: ...
+
+    def gather(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome] | None:
+        """From the outcomes of a clip's windows to the clip's own. None if that is their mean."""
+        return None
+
+    def weigh_evidence(self, score: Score, events: Events) -> None:  # noqa: B027
+        """Says so if the samples cannot show what its user needs to know."""
+
+    def class_row(self, index: int, true: int, predicted: int, both: int) -> ClassRow:
+        return {
+            "index": index,
+            "name": self.class_name(index),
+            "samples": true,
+            "recall": ratio(both, true),
+            "precision": ratio(both, predicted),
+            "f1": ratio(2 * both, true + predicted),
+        }
 
     def count_right(self, outcome: Outcome) -> float:
         """How many of the samples are right, for a task that `has_accuracy`."""

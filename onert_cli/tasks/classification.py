@@ -12,8 +12,8 @@ from onert_cli.data.labels import LabelForm, Labels
 from onert_cli.data.warping import Grid
 from onert_cli.ir import Array
 from onert_cli.results import Score
-from onert_cli.tasks.base import Outcome, Reading, Tally
-from onert_cli.tasks.dense import BINARY, CATEGORICAL, DenseTask, count_by_sample, mean_f1, ratio
+from onert_cli.tasks.base import Outcome, Reading, Tally, ratio
+from onert_cli.tasks.dense import BINARY, CATEGORICAL, DenseTask, count_by_sample, mean_f1
 from onert_cli.tasks.outputs import Output
 
 _SOFTNESS, _DOUBT_WEIGHT = 0.5, 0.25

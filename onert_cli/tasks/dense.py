@@ -100,20 +100,6 @@ class DenseTask(Task):
         missing = self.output.layout.width - answers.shape[2]
         return np.pad(answers, [(0, 0), (0, 0), (0, missing), (0, 0)], constant_values=-np.inf) if missing else answers
 
-    def class_row(self, index: int, true: int, predicted: int, both: int) -> ClassRow:
-        return {
-            "index": index,
-            "name": self.class_name(index),
-            "samples": true,
-            "recall": ratio(both, true),
-            "precision": ratio(both, predicted),
-            "f1": ratio(2 * both, true + predicted),
-        }
-
-
-def ratio(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
-
 
 def mean_f1(rows: Sequence[ClassRow]) -> float:
     """Over the classes that occur or are predicted. With none, nothing is wrong."""

@@ -20,9 +20,10 @@ from onert_cli.tasks.multi_label import MultiLabel
 from onert_cli.tasks.outputs import Output
 from onert_cli.tasks.regression import Regression
 from onert_cli.tasks.segmentation import Segmentation
+from onert_cli.tasks.wake_word import WakeWord
 
 # The first that recognises an output and its labels gets them.
-TASKS: tuple[type[Task], ...] = (Segmentation, Classification, MultiLabel, Regression, Detection)
+TASKS: tuple[type[Task], ...] = (Segmentation, Classification, MultiLabel, Regression, Detection, WakeWord)
 
 _SAMPLES = 64
 

@@ -17,9 +17,9 @@ from onert_cli.data.warping import Grid
 from onert_cli.executor.executor import Rows
 from onert_cli.ir import Array, Shape, TrainableGraph
 from onert_cli.results import ClassRow, Score
-from onert_cli.tasks.base import Objective, Outcome, Producers, Tally
+from onert_cli.tasks.base import Objective, Outcome, Producers, Tally, ratio
 from onert_cli.tasks.classification import Classification, Confusion
-from onert_cli.tasks.dense import DenseObjective, ratio
+from onert_cli.tasks.dense import DenseObjective
 from onert_cli.tasks.outputs import Output
 
 # A class with less than this share of the pixels is weighed up, by the root of how much less and within a bound.

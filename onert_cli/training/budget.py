@@ -38,7 +38,8 @@ def estimate_costs(graph: TrainableGraph, updated: list[int], per_run: int) -> C
     moving = downstream_of(graph, updated)
     trained = TrainableGraph(graph.operands, [op for op in graph.operations if moving.intersection(op.outputs)], [], [])
 
-    elements = sum(graph.operands[index].size for operation in trained.operations for index in operation.outputs)
+    results = (graph.operands[index] for operation in trained.operations for index in operation.outputs)
+    elements = sum(each.size * each.steps for each in results)
     weights = sum(graph.operands[index].size for index in updated)
     # Large activations leave room for one sample at a time, which then has to fetch all the weights for itself.
     fetched = weights * min(1.0, elements / _ELEMENTS_THAT_FILL_A_CACHE)

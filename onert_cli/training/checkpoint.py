@@ -24,7 +24,7 @@ from onert_cli.training.loop import Progress
 from onert_cli.training.settings import FIRST_RULES, RULES, Choice, Recipe
 
 FORMAT, VERSION = "onert-train checkpoint", 2
-_STATE = "state.json"
+_STATE, _EPOCH_WEIGHTS = "state.json", "epoch.f32"
 _MOST_STATE_BYTES = 1 << 26
 _STORED = np.dtype("<f4")
 # Whatever a zip, or JSON of the wrong structure, can raise.
@@ -81,12 +81,12 @@ class Checkpoint:
     fingerprint: Fingerprint
 
     def save(self, updater: Updater, progress: Progress, choice: Choice) -> None:
-        state = {name: value for name, value in vars(progress).items() if name != "best_weights"}
+        state = {name: value for name, value in vars(progress).items() if not name.endswith("_weights")}
         state |= {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
         state |= {"recipe": vars(choice.recipe), "search": choice.search}
         with atomic_file(self.path) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr(_STATE, json.dumps(state | {"tensors": updater.parameters.listing()}))
-            for name, flat in _arrays(updater, progress.best_weights).items():
+            for name, flat in _arrays(updater, progress).items():
                 with archive.open(name, "w", force_zip64=True) as member:
                     for span in updater.parameters.spans.values():
                         member.write(flat[span].astype(_STORED, copy=False).data)
@@ -108,7 +108,7 @@ class Checkpoint:
         Only rank 0 reads, since another machine may lack the file or have an older one.
         """
         loaded = cluster.ask_first(lambda: self._load_here(updater, steps_per_epoch, epochs))
-        for flat in _arrays(updater, None).values():
+        for flat in _arrays(updater, Progress()).values():
             flat[...] = cluster.agree(flat)
         updater.publish()
         return loaded
@@ -123,9 +123,11 @@ class Checkpoint:
                 raise CheckpointError(f"{self.path} is already past --epochs {epochs}. The file is untouched.")
             if progress.best_epoch and self.fingerprint["--keep"] == "best":
                 progress.best_weights = updater.parameters.zeros()
+            if _EPOCH_WEIGHTS in archive.namelist():
+                progress.epoch_weights = updater.parameters.zeros()
             spans = updater.parameters.spans.values()
             ends = np.cumsum([span.stop - span.start for span in spans])
-            for name, flat in _arrays(updater, progress.best_weights).items():
+            for name, flat in _arrays(updater, progress).items():
                 stored = np.frombuffer(_read(archive, name, ends[-1] * _STORED.itemsize), _STORED).reshape(ends[-1])
                 for span, values in zip(spans, np.split(stored, ends[:-1]), strict=True):
                     flat[span] = values
@@ -172,10 +174,11 @@ def _search(stored: Any) -> Search | None:
     return Search(trials=trials, steps=steps, held_out_samples=samples, before=before, after=after)
 
 
-def _arrays(updater: Updater, best: Array | None) -> dict[str, Array]:
+def _arrays(updater: Updater, progress: Progress) -> dict[str, Array]:
     arrays = {"weights.f32": updater.parameters.master}
     arrays |= {f"slot{number}.f32": slot for number, slot in enumerate(updater.slots)}
-    return arrays if best is None else arrays | {"best.f32": best}
+    optional = {"best.f32": progress.best_weights, _EPOCH_WEIGHTS: progress.epoch_weights}
+    return arrays | {name: flat for name, flat in optional.items() if flat is not None}
 
 
 def _read(archive: zipfile.ZipFile, name: str, most: int) -> bytes:

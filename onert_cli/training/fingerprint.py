@@ -17,6 +17,7 @@ from onert_cli.data.dataset import Dataset, cut
 from onert_cli.data.inputs import Feed
 from onert_cli.data.sound.windows import SoundSource
 from onert_cli.data.source import original
+from onert_cli.data.streams.sounds import SoundSteps
 from onert_cli.errors import DataError
 from onert_cli.ir import Array
 from onert_cli.options import FitOptions, flag
@@ -35,6 +36,8 @@ _OPTIONS = (
     "data_layout",
     "sample_rate",
     "frontend",
+    "positive",
+    "state",
 )
 # Past this many values, only samples spread through the data are read, though never fewer than the least.
 _MOST_VALUES, _LEAST_SAMPLES = 1 << 24, 64
@@ -109,6 +112,6 @@ def _describe(dataset: Dataset | None) -> str | None:
 
 def _identify(feed: Feed, indices: Array) -> bytes:
     """Pictures and sounds go by their file names, since decoders differ between machines in the last bit."""
-    if feed.source.is_image or isinstance(original(feed.source), SoundSource):
+    if feed.source.is_image or isinstance(original(feed.source), SoundSource | SoundSteps):
         return b"/".join(os.fsencode(os.path.basename(feed.source.locate(index))) for index in indices.tolist())
     return feed.source.take(indices).astype("<c8" if feed.source.dtype.kind == "c" else "<f4").tobytes()

@@ -139,6 +139,7 @@ def prepare_job(
     for warning in (
         *explain_cut_offs(layers),
         *followers.warnings(),
+        *advice.about_variables(start.model),
         *advice.about_classes(problem.tasks, Datasets(training, validation), options),
         *advice.about_reach(network, training),
     ):

@@ -34,6 +34,8 @@ class Progress:
     best_epoch: int = 0
     best_merit: Merit | None = None
     best_weights: Array | None = None
+    # Those that the epoch began with, if the states of its streams come from them.
+    epoch_weights: Array | None = None
 
 
 def epoch_order(count: int, settings: Settings, *stream: int) -> Array:
@@ -101,10 +103,9 @@ class Loop:
         epoch = len(progress.history)
         seen = (progress.step - epoch * self.steps_per_epoch) * settings.batch_size
         groups = list(cut(epoch_order(len(training), settings, epoch)[seen:], settings.batch_size))
-        retained = self.data.retained and retained_shards(
-            trainer, settings, self.data.retained, progress.step, len(groups)
-        )
         times, start = [], time.perf_counter()
+        training, kept = self._primed(training, epoch), self.data.retained and self._primed(self.data.retained, epoch)
+        retained = kept and retained_shards(trainer, settings, kept, progress.step, len(groups))
         for shard in trainer.shards(training, groups, epoch):
             loss, accuracy = trainer.accumulate(shard, smoothing=settings.label_smoothing or 0.0).tolist()
             if retained:
@@ -122,6 +123,13 @@ class Loop:
                 self.on_rest(False)
             start = time.perf_counter()
         return times
+
+    def _primed(self, dataset: Dataset, epoch: int) -> Dataset:
+        if not self.trainer.network.needs_priming(dataset):
+            return dataset
+        if self.progress.epoch_weights is None:
+            self.progress.epoch_weights = self.trainer.parameters.master.copy()
+        return self.trainer.primed(dataset, epoch, self.progress.epoch_weights)
 
     def _finish_epoch(self, step_times: list[float]) -> None:
         progress, master, start = self.progress, self.trainer.parameters.master, time.perf_counter()
@@ -144,6 +152,7 @@ class Loop:
         record["step_ms"] = statistics.median(step_times) * 1000
         progress.history.append(record)
         progress.loss_sum = progress.accuracy_sum = progress.seconds = 0.0
+        progress.epoch_weights = None
         self.events.epoch(record, self.epochs)
 
     def _require_finite(self, value: float, what: str) -> None:

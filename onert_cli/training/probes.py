@@ -10,7 +10,6 @@ import numpy as np
 from onert_cli.backends.train.layers.base import Inputs, Layer, Node
 from onert_cli.backends.train.layers.window import Window
 from onert_cli.data.dataset import Dataset
-from onert_cli.executor.executor import Rows
 from onert_cli.ir import Array, Operand, Shape, TrainableOperation
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
@@ -96,10 +95,7 @@ def measure(network: Network, machine: Machine, dataset: Dataset, probes: Sequen
     executor = probed.executor(machine, outputs=outputs)
     sums = [np.zeros(probed.graph.operands[index].shape) for index in outputs]
     for batch in dataset.in_order(machine.batch_size):
-        inputs: dict[int, Rows] = dict(zip(network.entries, batch.inputs, strict=True))
-        for objective, expected in zip(network.objectives, batch.expected, strict=True):
-            inputs.update(zip(objective.label_inputs, objective.feed(expected, batch.size, 0.0, None), strict=True))
-        results = executor.run(batch.runs, inputs)
+        results = executor.run(batch.runs, network.inputs_of(batch))
         for total, index in zip(sums, outputs, strict=True):
             total += results[index].mean(0, dtype=np.float64) * (batch.size / len(dataset))
     return {probe: Moments(*total) for probe, total in zip(probes, sums, strict=True)}
@@ -118,7 +114,7 @@ def _with_probes(network: Network, probes: Sequence[Probe]) -> tuple[Network, li
             tensor = graph.add(replace(graph.operands[tensor], type="float32", quantization=None))
             twin.clamp, twin.outputs, places[twin] = None, (tensor,), place
         layer = _ProbeLayer(probe, graph.operands[tensor].shape)
-        outputs.append(graph.add(layer.node.outputs[0]))
+        outputs.append(graph.add(replace(layer.node.outputs[0], steps=graph.operands[tensor].steps)))
         inputs = {0: tensor} if probe.less is None else {0: tensor, 1: probe.less}
         places[TrainableOperation(layer.node.opcode, inputs, (outputs[-1],), layer=layer)] = place
     graph.operations = sorted(places, key=places.__getitem__)

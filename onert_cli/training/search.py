@@ -231,7 +231,7 @@ class _Search:
         search = Search(
             trials=self._trials.count,
             steps=self._trials.steps,
-            held_out_samples=sum(len(training.subset(held_out).answered()) for _, held_out in self._trials.folds),
+            held_out_samples=sum(training.subset(held_out).sample_count for _, held_out in self._trials.folds),
             before=figures(before),
             after=figures(after),
         )

@@ -10,7 +10,7 @@ from onert_cli.executor.paces import Paces
 from onert_cli.executor.parameters import Parameters
 from onert_cli.executor.updater import Updater
 from onert_cli.ir import Array
-from onert_cli.network.machine import Machine
+from onert_cli.network.machine import BATCH_SIZE, Machine
 from onert_cli.network.network import Network
 from onert_cli.network.scoring import score
 from onert_cli.results import Score
@@ -52,6 +52,18 @@ class Trainer:
         own = (group[self.cluster.rank :: self.cluster.size] for group in groups)
         return (Shard(batch, len(group)) for batch, group in zip(dataset.batches(own, epoch), groups, strict=True))
 
+    def primed(self, dataset: Dataset, epoch: int, weights: Array) -> Dataset:
+        """With the states that its streams have under these weights."""
+        present = self.parameters.master.copy()
+        self._hold(weights)
+        primed = self.network.primed(self.executor, dataset, max(self.settings.batch_size, BATCH_SIZE), epoch)
+        self._hold(present)
+        return primed
+
+    def _hold(self, weights: Array) -> None:
+        self.parameters.master[...] = weights
+        self.updater.publish()
+
     def accumulate(self, shard: Shard, weigh_classes: bool = True, smoothing: float = 0.0) -> Array:
         """Forward and backward. Returns the sums, over the whole batch, of loss and of accuracy."""
         sums = np.zeros(2)
@@ -65,6 +77,7 @@ class Trainer:
             pairs = zip(self.network.tasks, outcomes, strict=True)
             right = [task.count_right(outcome) for task, outcome in pairs if task.has_accuracy]
             sums[:] = sum(each.losses.sum(dtype=np.float64) for each in outcomes), sum(right) / max(1, len(right))
+            sums /= batch.labels_per_sample
         self.cluster.sum_in_place(sums)
         return sums
 

@@ -10,6 +10,7 @@ from onert_cli.data.dataset import Dataset
 from onert_cli.data.readers import Wanted, open_labels
 from onert_cli.data.readers.arrays import class_name
 from onert_cli.data.source import original
+from onert_cli.data.streams.dataset import Streams
 from onert_cli.errors import DataError, UsageError
 from onert_cli.ir import Array
 from onert_cli.options import FitOptions
@@ -59,6 +60,8 @@ def _by_index(given: Mapping[str | int, float], task: Task, count: int) -> list[
 
 def read_sample_weights(given: Any, training: Dataset) -> Array:
     """One for each sample of the sources. They are given like labels: for each row, clip or sample."""
+    if isinstance(training, Streams):
+        raise UsageError("sample_weights cannot be used with streams. class_weights can.")
     if np.isscalar(given) and not isinstance(given, str):
         given = [given]
     source = open_labels(given, Wanted(("sample_weights",), (), np.dtype(np.float32)))

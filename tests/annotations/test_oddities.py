@@ -171,7 +171,7 @@ REFUSED = [
     ("x.csv", "a.png,1,4,2,20,10\n", "x.csv, line 1: cannot tell which columns"),
     ("x.csv", f"{HEADER}a.png,cat,30,12,5,5\nb.png,cat,20,10,8,8", "another order or unit"),
     ("x.csv", b"PK\3\4\0\0\x81", "x.csv is not text"),
-    ("x.xlsx", "", "is a spreadsheet"),
+    ("x.ods", "", "is a spreadsheet"),
 ]
 
 

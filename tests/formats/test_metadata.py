@@ -42,7 +42,7 @@ def test_a_class_name_cannot_span_lines():
 
 def test_no_metadata_is_invented():
     file = read_model(dense_model().to_bytes())
-    assert vars(read_description(file)) == {"normalization": {}, "labels": {}, "ultralytics": None, "problems": []}
+    assert not any(vars(read_description(file)).values())
     assert relabel(file, 0, ["a", "b"]) == ({}, {})
 
 

@@ -92,7 +92,8 @@ def _read_whole(path, tensor, label_column=None):
 
 
 def series(rng, folder):
-    damaged = rng.choice(list(_RECORDINGS))
+    # Hardly any change leaves JSON valid.
+    damaged = rng.choice([*_RECORDINGS, "up.csv", "up.csv"])
     for name, content in _RECORDINGS.items():
         (folder / name).write_bytes(mutate_text(content, rng) if name == damaged else content)
     return _naming(str(folder), lambda: _read_whole(folder, wanted(*rng.choice([(2, 2), (4,)]))))

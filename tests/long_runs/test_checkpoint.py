@@ -11,8 +11,8 @@ import pytest
 
 import onert_cli
 from onert_cli.api import fitting
+from onert_cli.api.watching import Watcher
 from onert_cli.errors import CheckpointError
-from onert_cli.events import Events
 from onert_cli.training import fingerprint
 from onert_cli.training.settings import Settings
 from tests.long_runs.version_1 import CHECKPOINT, MODEL, OPTIONS, X, Y
@@ -73,7 +73,7 @@ def test_an_interrupted_call_resumes_to_the_same_bytes(changes, run, monkeypatch
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch:
-        patch.setattr(Events, "progress", interrupt)
+        patch.setattr(Watcher, "progress", interrupt)
         with pytest.raises(KeyboardInterrupt):
             run(**changes)
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler

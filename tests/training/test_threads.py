@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import onert_cli
+from onert_cli.api.watching import Watcher
 from onert_cli.compiler import sizing
 from onert_cli.events import Events
 from onert_cli.executor import updater
@@ -84,7 +85,7 @@ def test_a_run_on_two_threads_resumes_to_the_same_bytes(fit_on, tmp_path, monkey
     fit_on(2, model, tmp_path / "whole", 128, **options)
     options |= {"checkpoint": tmp_path / "run.ckpt", "resume": True}
     with monkeypatch.context() as patch:
-        patch.setattr(Events, "progress", stop_in_the_third_epoch)
+        patch.setattr(Watcher, "progress", stop_in_the_third_epoch)
         with pytest.raises(Stopped):
             fit_on(2, model, tmp_path / "resumed", 128, **options)
     notes = []

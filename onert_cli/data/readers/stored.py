@@ -3,6 +3,7 @@
 It is read, not mapped: a mapped file that is cut short kills the process with SIGBUS.
 """
 
+import copy
 import math
 import os
 import threading
@@ -49,6 +50,12 @@ class StoredArray:
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def with_first_axes_merged(self) -> "StoredArray":
+        merged = copy.copy(self)
+        merged.shape, merged.ndim = (self.shape[0] * self.shape[1], *self.shape[2:]), self.ndim - 1
+        merged._whole = None if self._whole is None else self._whole.reshape(merged.shape)
+        return merged
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
         return self[np.arange(len(self))] if self._whole is None else self._whole

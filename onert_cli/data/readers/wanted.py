@@ -25,6 +25,8 @@ class TableChoices:
     dropped: Sequence[str] = ()
     text: str | int | None = None
     window_step: int | None = None
+    # Whether its rows are the steps of streams, which end where windows would.
+    has_streams: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 The device computes in integers, and the rounding of quiet sounds is part of what its models have learnt.
 """
 
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from onert_cli.data.sound.hearing import as_integers
+from onert_cli.data.sound.hearing import as_integers, whole_frames
 from onert_cli.ir import Array
 
 RATE, CHANNELS, FRAME = 16000, 40, 480
@@ -22,10 +23,12 @@ _GAIN_STRENGTH, _GAIN_OFFSET, _GAIN_BITS = 0.95, 80, 21
 _LOST_BITS = 3
 # A feature of 1.0 is this integer, and firmware spreads 0 to 26.0 over int8.
 _UNIT, _INT8_SPAN = 25.6, 666
+# So many fit in a cache.
+_FRAMES_AT_ONCE = 100
 
 
 class MicroFrontEnd:
-    aligns_end = False
+    aligns_end, frame = False, FRAME
 
     def __init__(self, step_ms: int, gives_int8: bool) -> None:
         self.step = RATE * step_ms // 1000
@@ -33,27 +36,46 @@ class MicroFrontEnd:
         self.dtype: np.dtype[Any] = np.dtype(np.int8 if gives_int8 else np.float32)
 
     def features(self, windows: Array) -> Array:
-        values = integer_features(as_integers(windows), self.step)
+        return self._as_input(integer_features(as_integers(windows), self.step))
+
+    def stream(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        estimate = np.zeros((1, CHANNELS), np.int64)
+        for stretch in whole_frames(blocks, FRAME, self.step):
+            yield self._as_input(integer_features(as_integers(stretch[None]), self.step, estimate)[0])
+
+    def _as_input(self, values: Array) -> Array:
         if self.dtype == np.int8:
             return np.asarray(np.minimum((values * 256 + _INT8_SPAN // 2) // _INT8_SPAN - 128, 127), np.int8)
         return np.asarray(values / _UNIT, np.float32)
 
 
-def integer_features(sounds: Array, step: int) -> Array:
-    """From 16-bit [sounds, samples] to [sounds, frames, CHANNELS]. Each sound starts with no estimate of the noise."""
-    frames = (sliding_window_view(sounds, FRAME, 1)[:, ::step] * _hann_window()) >> _WEIGHT_BITS
-    # Each frame is scaled up to fill 16 bits for the FFT, and down again after it.
-    headroom = 15 - _bit_length((np.abs(frames) & 0x7FFF).max(2, keepdims=True))
-    scaled = (frames << headroom).astype(np.int16).astype(np.int32)
-    real, imaginary = _spectrum(np.pad(scaled, [(0, 0), (0, 0), (0, _FFT_SIZE - FRAME)]))
-    energy = np.square(real, dtype=np.float64) + np.square(imaginary, dtype=np.float64)
-    signal = np.rint(np.sqrt(energy @ _mel_filters())).astype(np.int64) >> headroom
+def integer_features(sounds: Array, step: int, estimate: Array | None = None) -> Array:
+    """From 16-bit [sounds, samples] to [sounds, frames, CHANNELS].
+
+    The `estimate` of each sound's noise is brought up to date. Without one, the sounds start from none.
+    """
+    frames = sliding_window_view(sounds, FRAME, 1)[:, ::step]
+    signal, (sound_of, frame_of) = np.zeros((*frames.shape[:2], CHANNELS), np.int64), np.nonzero(frames.any(2))
+    for start in range(0, len(sound_of), _FRAMES_AT_ONCE):
+        places = sound_of[start:][:_FRAMES_AT_ONCE], frame_of[start:][:_FRAMES_AT_ONCE]
+        signal[places] = _mel_spectrum(frames[places])
     # Sound at full scale overflows here on the device too.
     finer = (signal << _NOISE_BITS) & 0xFFFFFFFF
-    noise = _follow_noise(finer)
+    noise = _follow_noise(finer, np.zeros_like(finer[:, 0]) if estimate is None else estimate)
     signal = np.maximum((finer - noise) >> _NOISE_BITS, signal * _LEAST_KEPT >> 14)
     ratio = signal * _gain(noise) >> (_GAIN_BITS - _LOST_BITS - 12)
     return _log(np.where(ratio < 2 << 12, ratio * ratio >> 20, (ratio >> 6) - 64) << _LOST_BITS)
+
+
+def _mel_spectrum(frames: Array) -> Array:
+    """The frames go along the last axis, so that NumPy's loops are long ones."""
+    windowed = np.zeros((_FFT_SIZE, len(frames)), np.int32)
+    windowed[:FRAME] = ((frames * _hann_window()) >> _WEIGHT_BITS).T
+    # Each frame is scaled up to fill 16 bits for the FFT, and down again after it.
+    headroom = 15 - _bit_length((np.abs(windowed) & 0x7FFF).max(0))
+    real, imaginary = _spectrum((windowed << headroom).astype(np.int16).astype(np.int32))
+    energy = np.square(real, dtype=np.float64) + np.square(imaginary, dtype=np.float64)
+    return np.asarray(np.rint(np.sqrt(energy.T @ _mel_filters())).astype(np.int64) >> headroom[:, None])
 
 
 @cache
@@ -73,33 +95,43 @@ def _times(values: Array, factor: Array | int) -> Array:
     return np.asarray(np.right_shift(values * factor + (1 << 14), 15))
 
 
-def _turned(pair: Array, turns: Array) -> Array:
+@cache
+def _turns(count: int, each: float, first: float = 0.0) -> tuple[Array, ...]:
+    """The cosines and sines, as columns, of so many angles in whole turns."""
+    angles = -2 * np.pi * (first + np.arange(count)[:, None] * each)
+    return tuple(np.floor(0.5 + 32767 * wave(angles)).astype(np.int32) for wave in (np.cos, np.sin))
+
+
+def _turned(pair: Array, cos: Array, sin: Array) -> Array:
     """[2, ...] are real and imaginary parts, to be turned clockwise."""
-    cos, sin = (np.floor(0.5 + 32767 * wave(-2 * np.pi * turns)).astype(np.int32) for wave in (np.cos, np.sin))
-    return _times(np.stack([pair[0] * cos - pair[1] * sin, pair[0] * sin + pair[1] * cos]), 1)
+    turned = pair * cos
+    turned[0] -= pair[1] * sin
+    turned[1] += pair[0] * sin
+    return np.asarray((turned + (1 << 14)) >> 15)
 
 
 def _spectrum(frames: Array) -> Array:
-    """[2, ..., bins below Nyquist], by a radix-4 FFT of half the length that scales down at every stage."""
+    """[2, bins below Nyquist, frames], by a radix-4 FFT of half the length that scales down at every stage."""
     half = _FFT_SIZE // 2
-    # [2, ..., transforms, their length]
-    parts = np.stack([frames[..., 0::2], frames[..., 1::2]])[..., None]
-    while (length := parts.shape[-1]) < half:
-        first, *others = np.split(_times(parts, 32767 // 4), 4, -2)
-        second, third, fourth = (
-            _turned(each, np.arange(length) * at / 4 / length) for at, each in enumerate(others, 1)
-        )
-        even, odd, across = first + third, second + fourth, second - fourth
-        across = np.stack([across[1], -across[0]])
-        parts = np.concatenate([even + odd, first - third + across, even - odd, first - third - across], -1)
-    packed, bins = parts[..., 0, :], np.arange(1, half // 2 + 1)
-    conjugate = np.array([1, -1], np.int32).reshape(2, *[1] * frames.ndim)
-    low, high = _times(packed[..., bins], 32767 // 2), _times(packed[..., half - bins] * conjugate, 32767 // 2)
-    total, twist = low + high, _turned(low - high, bins / _FFT_SIZE + 0.25)
+    # [2, transforms, their length, frames]
+    parts = np.stack([frames[0::2], frames[1::2]])[:, :, None]
+    while (length := parts.shape[2]) < half:
+        first, *others = _times(parts, 32767 // 4).reshape(2, 4, -1, *parts.shape[2:]).swapaxes(0, 1)
+        second, third, fourth = (_turned(each, *_turns(length, at / 4 / length)) for at, each in enumerate(others, 1))
+        even, apart, odd, across = first + third, first - third, second + fourth, (second - fourth)[::-1]
+        across[1] *= -1
+        parts = np.concatenate([even + odd, apart + across, even - odd, apart - across], 2)
+    packed, middle = parts[:, 0], half // 2
+    conjugate = np.array([1, -1], np.int32)[:, None, None]
+    low, high = (
+        _times(packed[:, 1 : middle + 1], 32767 // 2),
+        _times(packed[:, : middle - 1 : -1] * conjugate, 32767 // 2),
+    )
+    total, twist = low + high, _turned(low - high, *_turns(middle, 1 / _FFT_SIZE, 1 / _FFT_SIZE + 0.25))
     # The first bin lies below every filter.
     spectrum = np.zeros_like(packed)
-    spectrum[..., bins] = (total + twist) >> 1
-    spectrum[..., half - bins] = ((total - twist) * conjugate) >> 1
+    spectrum[:, 1 : middle + 1] = (total + twist) >> 1
+    spectrum[:, : middle - 1 : -1] = ((total - twist) * conjugate) >> 1
     return spectrum
 
 
@@ -121,12 +153,12 @@ def _mel_filters() -> Array:
     return filters[:, 1:-1]
 
 
-def _follow_noise(signal: Array) -> Array:
-    rates, noise = np.resize(_NOISE_RATES, CHANNELS), np.empty_like(signal)
-    estimate = np.zeros_like(signal[:, 0])
-    for frame in range(signal.shape[1]):
-        estimate = noise[:, frame] = (signal[:, frame] * rates + estimate * (2**14 - rates)) >> 14
-    return noise
+def _follow_noise(signal: Array, estimate: Array) -> Array:
+    rates = np.resize(_NOISE_RATES, CHANNELS)
+    noise, kept = signal * rates, 2**14 - rates
+    for now in noise.swapaxes(0, 1):
+        estimate[...] = now[...] = (now + estimate * kept) >> 14
+    return np.asarray(noise)
 
 
 def _gain(noise: Array) -> Array:

@@ -17,6 +17,7 @@ from onert_cli.data.sound.hearing import Hearing
 from onert_cli.data.sound.resampling import resample
 from onert_cli.data.sound.windows import SoundSource
 from onert_cli.data.spool import Spool
+from onert_cli.data.streams.sounds import SoundSteps
 from onert_cli.errors import DataError
 from onert_cli.ir import Array
 
@@ -38,8 +39,13 @@ def read_sounds(listed: Catalogue, wanted: Wanted) -> Opened:
     rate = hearing.rate or _own_rate(paths)
     hearing, clips = replace(hearing, rate=rate, frames=hearing.frames or rate), Spool(np.float32)
     warnings = [warning for path in paths for warning in _decode(path, hearing, clips)]
+    if hearing.hop is not None:
+        steps = SoundSteps(listed.name, listed.files, clips, hearing, wanted.shape)
+        steps.warnings = (*warnings[:3], *_doubt_rate(hearing))
+        return listed.opened(steps)
     samples = SoundSource(listed.name, listed.files, clips, hearing, wanted.shape)
-    samples.warnings = (*warnings[:3], *_doubt_rate(samples, hearing))
+    _require_waveform(samples, hearing)
+    samples.warnings = (*warnings[:3], *_doubt_rate(hearing))
     opened = listed.opened(samples)
     return replace(opened, labels=opened.labels and samples.align(opened.labels))
 
@@ -55,16 +61,18 @@ def _own_rate(paths: list[Path]) -> int:
     return min(rates)
 
 
-def _doubt_rate(samples: SoundSource, hearing: Hearing) -> list[str]:
-    if hearing.origin != "data":
-        return []
-    assert hearing.rate is not None and hearing.frames is not None  # noqa: PT018
-    seconds = hearing.frames / hearing.rate
-    if seconds < _SHORT_SECONDS and len(samples) > _MANY_WINDOWS * samples.clip_count:
+def _require_waveform(samples: SoundSource, hearing: Hearing) -> None:
+    seconds = (hearing.frames or 0) / (hearing.rate or 1)
+    if hearing.origin == "data" and seconds < _SHORT_SECONDS and len(samples) > _MANY_WINDOWS * samples.clip_count:
         raise DataError(
             f"As a waveform, the model's input would hold only {seconds:.2g} s of the sounds in {samples.name}. If it "
             "takes features, name their --frontend. If it does take a waveform, give its --sample-rate."
         )
+
+
+def _doubt_rate(hearing: Hearing) -> list[str]:
+    if hearing.origin != "data":
+        return []
     return [
         f"The model states no sample rate, so it is taken to be the files' own, {hearing.rate:,} Hz. If the "
         "application records at another, give --sample-rate."

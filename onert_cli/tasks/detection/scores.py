@@ -10,7 +10,8 @@ import numpy as np
 from onert_cli.data.boxes import Boxes, Detections
 from onert_cli.metrics import LEAST_SHOWN_SCORE
 from onert_cli.results import ClassRow, Score
-from onert_cli.tasks.dense import mean_f1, ratio
+from onert_cli.tasks.base import ratio
+from onert_cli.tasks.dense import mean_f1
 from onert_cli.tasks.detection.average_precision import FALSE, TRUE, PrecisionTally, match, picture_regret
 from onert_cli.tasks.detection.family import to_centres
 

@@ -23,6 +23,7 @@ from onert_cli.backends.train.layers import (
     searching,
     slicing,
     spectral,
+    svdf,
 )
 from onert_cli.backends.train.layers.base import LAYERS
 

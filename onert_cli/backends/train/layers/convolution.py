@@ -191,19 +191,19 @@ class TransposedConvolution(Affine):
 
 
 class TransposeConv(TransposedConvolution):
-    """Inputs are the output's shape, the weights, the data and the bias."""
+    """Inputs are the output's shape, the weights, the data and the bias. Without the first, the declared holds."""
 
     opcode = "TRANSPOSE_CONV"
     takes = (Kind.INTEGER, Kind.REAL, Kind.REAL, Kind.REAL)
     static_inputs = (0,)
-    optional_inputs = bias_inputs = (3,)
+    optional_inputs, bias_inputs = (0, 3), (3,)
     shared_inputs = parameter_inputs = (1, 3)
     bias_scales: Mapping[int, tuple[int, int]] = {3: (2, 1)}
     data_position, bias_position = 2, 3
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        self.place_window(node.new_shape(0), node.options)
+        self.place_window(node.new_shape(0) if 0 in node.inputs else node.outputs[0].shape, node.options)
 
 
 class Conv3DTranspose(TransposeConv):

@@ -173,6 +173,44 @@ class ReverseSequence(Lookup):
         return rows
 
 
+class ScatterNd(Layer):
+    """Zeros of the shape in input 2, with the rows of input 1 added at the indices in input 0."""
+
+    opcode = "SCATTER_ND"
+    takes = (Kind.INTEGER, Kind.SAME, Kind.INTEGER)
+    gives = Kind.NUMBER
+    static_inputs = (2,)
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        shape, (*index_shape, depth) = node.new_shape(2), node.filled_shape(0)
+        require(depth <= len(shape), f"it indexes {depth} axes of an output that has {len(shape)}")
+        node.require_shape(1, (*index_shape, *shape[depth:]))
+        self._lengths, self._width = shape[:depth], math.prod(shape[depth:])
+        self.output_shapes = [shape]
+
+    def forward(self, inputs: Inputs) -> Array:
+        runs, updates = max(map(len, inputs.values())), inputs[1]
+        y = np.zeros((runs, *self.output_shapes[0]), updates.dtype)
+        updates = np.broadcast_to(updates, (runs, *updates.shape[1:]))
+        np.add.at(y.ravel(), self._cells(inputs[0], runs).ravel(), updates.ravel())
+        return y
+
+    def gradient(self, position: int, trace: Trace) -> Array:
+        runs = len(trace.dy)
+        return trace.dy.take(self._cells(trace.inputs[0], runs)).reshape(runs, *self.node.shape(1))
+
+    def _cells(self, indices: Array, runs: int) -> Array:
+        """Where each update goes, in the flat outputs of all the runs."""
+        error = ModelError if self.node.input(0).is_constant else DataError
+        coordinates = np.moveaxis(indices, -1, 0).astype(np.intp)
+        for along_axis, length in zip(coordinates, self._lengths, strict=True):
+            _check_range(along_axis, length, error, self.opcode)
+        rows = np.asarray(np.ravel_multi_index(tuple(coordinates), self._lengths)).reshape(len(indices), -1)
+        rows = rows + np.arange(runs)[:, None] * math.prod(self._lengths)
+        return np.asarray(rows[..., None] * self._width + np.arange(self._width))
+
+
 class SliceUpdate(Layer):
     """Input 0 with input 1 written over it at input 2."""
 

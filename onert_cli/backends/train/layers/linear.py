@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
 from onert_cli.backends.train.layers.base import (
@@ -22,7 +22,7 @@ class Affine(Layer):
     """y = product(x, w) + bias, with the output's channels last. The weights are input 1."""
 
     takes: ClassVar[Sequence[Kind]] = (Kind.REAL, Kind.REAL, Kind.REAL)
-    optional_inputs = (2,)
+    optional_inputs: ClassVar[Collection[int]] = (2,)
     shared_inputs = parameter_inputs = (1, 2)
     bias_inputs = (2,)
     bias_scales: Mapping[int, tuple[int, int]] = {2: (0, 1)}

@@ -58,6 +58,7 @@ class UnidirectionalSequenceLstm(Recurrent):
     optional_inputs = (*INPUT, *range(9, 12), PROJECTION, PROJECTION_BIAS, *range(20, 24))
     shared_inputs = (*range(1, 18), *range(20, 24))
     bias_inputs = (*range(12, 16), PROJECTION_BIAS)
+    state_inputs = (HIDDEN_STATE, CELL_STATE)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -72,7 +73,7 @@ class UnidirectionalSequenceLstm(Recurrent):
         self.cell_clamp = self._clamp(node.input(CELL_STATE), node.options.get("cell_clip", 0))
         self.hidden_clamp = self._clamp(node.outputs[0], node.options.get("proj_clip", 0) if projects else 0)
         self._choose_parameters()
-        self.output_shapes = [self.sequence_shape(features)]
+        self.give(self.sequence_shape(features))
 
     def _check_operands(self, units: int, features: int) -> None:
         node = self.node
@@ -98,8 +99,7 @@ class UnidirectionalSequenceLstm(Recurrent):
 
     def _clamp(self, state: Operand, clip: float) -> Clamp:
         bound = clip if clip > 0 else math.inf
-        rounds = self.node.rounding and state.quantization is not None
-        return Clamp.of_quantized(state, -bound, bound) if rounds else Clamp(-bound, bound)
+        return self.bounds_of(state, -bound, bound)
 
     def _choose_parameters(self) -> None:
         inputs = self.node.inputs
@@ -112,9 +112,9 @@ class UnidirectionalSequenceLstm(Recurrent):
             learned -= {PROJECTION} if PROJECTION_BIAS in inputs else set()
         self.parameter_inputs = learned
 
-    def forward(self, inputs: Inputs) -> Array:
+    def forward(self, inputs: Inputs) -> Array | list[Array]:
         _, steps = self._run(inputs)
-        return self.from_sequence(np.stack([step.h for step in steps]))
+        return self.with_states(self.from_sequence(np.stack([step.h for step in steps])), steps[-1].h, steps[-1].c)
 
     def _run(self, inputs: Inputs) -> tuple[Array, list[Step]]:
         x, h, c = self.lanes(inputs, HIDDEN_STATE, CELL_STATE)
@@ -160,7 +160,7 @@ class UnidirectionalSequenceLstm(Recurrent):
         inputs = trace.inputs
         x, steps = self._run(inputs)
         gradients: Gradients = defaultdict(float)
-        dh, dc = np.zeros_like(steps[0].h), np.zeros_like(steps[0].c)
+        dh, dc = self.state_gradients(trace, steps[-1].h, steps[-1].c)
         history = []
         for step, dy in zip(steps[::-1], self.to_sequence(trace.dy)[::-1], strict=True):
             totals, dc = self._step_backward(step, dh + dy, dc, inputs, gradients)
@@ -214,3 +214,12 @@ class UnidirectionalSequenceLstm(Recurrent):
             admit, d_forget = 1 - forget, dc * (step.old_c - candidate)
         close_gate(CELL, dc * admit, step.old_c)
         return totals, old_dc + close_gate(FORGET, d_forget, step.old_c)
+
+
+class Lstm(UnidirectionalSequenceLstm):
+    opcode = "LSTM"
+    takes_one_step = True
+
+    def __init__(self, node: Node) -> None:
+        require(node.options.get("kernel_type", "FULL") == "FULL", "only its full kernel is supported")
+        super().__init__(node)

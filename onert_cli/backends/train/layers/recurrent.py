@@ -1,12 +1,13 @@
-"""Fused recurrent layers. Every sample starts from the state inputs: nothing carries over between samples.
+"""Fused recurrent layers. Each starts from its state inputs and, in a stream, also gives the states that it ends with.
 
 Backward runs the sequence again in place of keeping every step's gates.
 """
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from onert_cli import limits
 from onert_cli.backends.train.layers.activation import logistic
 from onert_cli.backends.train.layers.base import Inputs, Kind, Layer, Node, Trace, require
 from onert_cli.backends.train.layers.linear import as_matrix
-from onert_cli.ir import Array, InputRounding, Shape
+from onert_cli.ir import Array, Clamp, InputRounding, Operand, Shape
 
 _BOUNDS = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
@@ -44,6 +45,9 @@ class Recurrent(Layer):
     """Inside, a sequence is [time, lanes, features], where the lanes are each sample's batch in turn."""
 
     applies_activation = True
+    state_inputs: ClassVar[Sequence[int]]
+    # Whether the operator takes one time step, as [batch, features]. Several of them come time first.
+    takes_one_step: ClassVar[bool] = False
     input_rounding: InputRounding | None = None
 
     def with_input_rounding(self, rounding: InputRounding) -> "Recurrent":
@@ -56,13 +60,14 @@ class Recurrent(Layer):
         return x if self.input_rounding is None else replace(self.input_rounding, length=x.shape[-1]).rounded(x)
 
     def read_sequence(self, time_major: bool) -> None:
-        first, second, self.depth = self.node.filled_shape(0, 3)
-        self.time_major = time_major
-        self.steps, self.batch = (first, second) if time_major else (second, first)
+        shape = self.node.filled_shape(0, *((2, 3) if self.takes_one_step else (3,)))
+        self.has_time_axis, self.time_major = len(shape) == 3, time_major or self.takes_one_step
+        first, second, self.depth = shape if self.has_time_axis else (1, *shape)
+        self.steps, self.batch = (first, second) if self.time_major else (second, first)
         limits.SEQUENCE_STEPS.check(self.steps, "input 0")
 
     def sequence_shape(self, features: int) -> Shape:
-        return (*self.node.shape(0)[:2], features)
+        return (*self.node.shape(0)[:-1], features)
 
     def check_states(self, features: Mapping[int, int]) -> None:
         """`features` is the width of each state, by its position among the inputs."""
@@ -70,14 +75,35 @@ class Recurrent(Layer):
             shape = self.node.shape(position)
             fits = math.prod(shape) == self.batch * width
             require(fits, f"input {position} must hold {self.batch}x{width} values of state, not {list(shape)}")
-        # Runtimes keep a variable tensor from call to call, and with one step a call, that is all the layer recalls.
-        states = {position: self.node.input(position) for position in features}
-        kept = [f"'{state.name}'" if state.name else f"input {at}" for at, state in states.items() if state.is_variable]
-        require(
-            self.steps > 1 or not kept,
-            f"it takes one time step a call and carries state between calls in {' and '.join(kept)}, so the "
-            "model's inputs are not independent samples. Use an export that takes a whole sequence",
-        )
+
+    @property
+    def gives_states(self) -> bool:
+        return len(self.node.outputs) == 1 + len(self.state_inputs)
+
+    def give(self, shape: Shape) -> None:
+        self.output_shapes = [shape, *map(self.node.shape, self.state_inputs if self.gives_states else ())]
+
+    def with_states(self, y: Array, *states: Array) -> Array | list[Array]:
+        return [y, *map(self.from_state, self.state_inputs, states)] if self.gives_states else y
+
+    def state_gradients(self, trace: Trace, *states: Array) -> list[Array]:
+        """Those of the last states, in the form of `states`."""
+        if not self.gives_states:
+            return [np.zeros_like(state) for state in states]
+        return [dy.reshape(state.shape) for dy, state in zip(trace.output_gradients[1:], states, strict=True)]
+
+    def over_calls(self, count: int) -> "Recurrent | None":
+        """The layer that takes the inputs of so many calls as one sequence, if they lie in memory as one."""
+        if self.batch > 1 and not self.time_major:
+            return None
+        length = count * self.steps
+        shape = (length, self.batch, self.depth) if self.time_major else (1, length, self.depth)
+        return type(self)(replace(self.node, inputs={**self.node.inputs, 0: replace(self.node.input(0), shape=shape)}))
+
+    def bounds_of(self, operand: Operand, low: float = -math.inf, high: float = math.inf) -> Clamp:
+        """For values that the layer itself rounds to the grid of `operand`."""
+        rounds = self.node.rounding and operand.quantization is not None
+        return Clamp.of_quantized(operand, low, high) if rounds else Clamp(low, high)
 
     @property
     def multiply_adds(self) -> int:
@@ -92,10 +118,12 @@ class Recurrent(Layer):
         return [self.as_factor(self.to_sequence(x)), *(state.reshape(rows * self.batch, -1) for state in states)]
 
     def to_sequence(self, x: Array) -> Array:
+        x = x if self.has_time_axis else x[:, None]
         return np.moveaxis(x, 1 if self.time_major else 2, 0).reshape(self.steps, -1, x.shape[-1])
 
     def from_sequence(self, x: Array) -> Array:
-        return np.moveaxis(x.reshape(self.steps, -1, self.batch, x.shape[-1]), 0, 1 if self.time_major else 2)
+        x = np.moveaxis(x.reshape(self.steps, -1, self.batch, x.shape[-1]), 0, 1 if self.time_major else 2)
+        return x if self.has_time_axis else x[:, 0]
 
     def from_state(self, position: int, state: Array) -> Array:
         return state.reshape(-1, *self.node.shape(position))
@@ -118,6 +146,7 @@ class UnidirectionalSequenceRnn(Recurrent):
     takes = (Kind.REAL,) * 5
     shared_inputs = parameter_inputs = (1, 2, 3)
     bias_inputs = (3,)
+    state_inputs = (4,)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -127,14 +156,15 @@ class UnidirectionalSequenceRnn(Recurrent):
         for position, shape in {1: (units, self.depth), 2: (units, units), 3: (units,)}.items():
             node.require_shape(position, shape)
         self.check_states({4: units})
-        self.output_shapes = [self.sequence_shape(units)]
+        self.give(self.sequence_shape(units))
 
-    def forward(self, inputs: Inputs) -> Array:
-        return self.from_sequence(self._run(inputs)[1][1:])
+    def forward(self, inputs: Inputs) -> Array | list[Array]:
+        _, h = self._run(inputs)
+        return self.with_states(self.from_sequence(h[1:]), h[-1])
 
     def backward(self, positions: Iterable[int], trace: Trace) -> Mapping[int, Array]:
         (x, h), dy = self._run(trace.inputs), self.to_sequence(trace.dy)
-        sums, dh = np.empty_like(h[1:]), np.zeros_like(h[0])
+        sums, (dh,) = np.empty_like(h[1:]), self.state_gradients(trace, h[-1])
         for t in reversed(range(self.steps)):
             sums[t] = (dh + dy[t]) * self.activation.slope(h[t + 1])
             dh = sums[t] @ trace.inputs[2]
@@ -156,6 +186,11 @@ class UnidirectionalSequenceRnn(Recurrent):
         return x, np.stack(states)
 
 
+class Rnn(UnidirectionalSequenceRnn):
+    opcode = "RNN"
+    takes_one_step = True
+
+
 class Gru(Recurrent):
     """circle only. Gates are update, reset and candidate, with the reset applied after the product.
 
@@ -167,6 +202,7 @@ class Gru(Recurrent):
     takes = (Kind.REAL,) * 6
     shared_inputs = parameter_inputs = (1, 2, 3, 4)
     optional_inputs = bias_inputs = (2, 4)
+    state_inputs = (5,)
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -181,16 +217,24 @@ class Gru(Recurrent):
         self.check_states({5: units})
         self.all_steps = node.flag("return_sequences")
         last = node.outputs[0].shape if node.outputs[0].size == node.input(5).size else node.shape(5)
-        self.output_shapes = [self.sequence_shape(units) if self.all_steps else last]
+        self.give(self.sequence_shape(units) if self.all_steps else last)
 
-    def forward(self, inputs: Inputs) -> Array:
+    def over_calls(self, count: int) -> Recurrent | None:
+        if not self.all_steps and self.steps > 1:
+            return None
+        options = {**self.node.options, "return_sequences": True, "time_major": self.time_major}
+        return Recurrent.over_calls(Gru(replace(self.node, options=options)), count)
+
+    def forward(self, inputs: Inputs) -> Array | list[Array]:
         _, h, _ = self._run(inputs)
-        return self.from_sequence(h[1:]) if self.all_steps else h[-1].reshape(-1, *self.output_shapes[0])
+        y = self.from_sequence(h[1:]) if self.all_steps else h[-1].reshape(-1, *self.output_shapes[0])
+        return self.with_states(y, h[-1])
 
     def backward(self, positions: Iterable[int], trace: Trace) -> Mapping[int, Array]:
         x, h, gates = self._run(trace.inputs)
         dy = self.to_sequence(trace.dy) if self.all_steps else np.zeros_like(h[1:])
-        dh = np.zeros_like(h[0]) if self.all_steps else trace.dy.reshape(h[0].shape)
+        (dh,) = self.state_gradients(trace, h[-1])
+        dh = dh if self.all_steps else dh + trace.dy.reshape(dh.shape)
         x_sums, h_sums = np.empty((2, *x.shape[:2], 3 * h.shape[-1]), h.dtype)
         for t, (update, reset, candidate, recalled) in reversed(list(enumerate(gates))):
             dh = dh + dy[t]

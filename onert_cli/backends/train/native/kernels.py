@@ -39,6 +39,7 @@ _BY_FAMILY: dict[type, type[NativeFunction]] = {
 _BY_OPCODE: dict[str, type[NativeFunction]] = {
     "AVERAGE_POOL_2D": AveragePoolFunction,
     "BATCH_MATMUL": MatMulFunction,
+    "LSTM": LstmFunction,
     "MAX_POOL_2D": MaxPoolFunction,
     "MEAN": SumFunction,
     "SOFTMAX": SoftmaxFunction,

@@ -40,8 +40,9 @@ class LstmFunction(NativeFunction):
         layer = cast(UnidirectionalSequenceLstm, site.layer)
         is_plain = site.inputs.keys() == {0, HIDDEN_STATE, CELL_STATE, *_WEIGHTS} and not layer.diagonal
         varying = {position for position, operand in site.inputs.items() if operand.per_sample}
-        has_fixed_start = varying == {0} and {HIDDEN_STATE, CELL_STATE}.isdisjoint(site.wanted)
-        return is_plain and has_fixed_start and layer.activation.name == "TANH" and layer.steps <= _MOST_STEPS
+        has_fixed_start = 0 in varying and set(layer.state_inputs).isdisjoint(site.wanted)
+        is_sequence = layer.has_time_axis and layer.steps <= _MOST_STEPS
+        return is_plain and has_fixed_start and layer.activation.name == "TANH" and is_sequence
 
     def layer_scope_tensors(self) -> Mapping[str, LayerScopeTensor]:
         steps, kept = self.layer.steps, Scope.FORWARD_TO_BACKWARD if self.site.wanted else Scope.FORWARD
@@ -60,9 +61,7 @@ class LstmFunction(NativeFunction):
         bind, inputs, layer = self.isa.bind, tensors.inputs, self.layer
         gates, h, c, tanh_c = self._scratch(tensors, "gates", "h", "c", "tanh_c")
         x = self._sequence(inputs[0])
-        steps = [
-            bind("copy", s[0], inputs[at].reshape(1, -1, self.units)) for s, at in ((h, HIDDEN_STATE), (c, CELL_STATE))
-        ]
+        steps = [bind("copy", s[0], self._state(inputs[at])) for s, at in ((h, HIDDEN_STATE), (c, CELL_STATE))]
         for g, gate in enumerate(_GATES):
             bias = inputs[gate.bias].reshape(1, 1, 1, -1, 1)
             steps.append(self.isa.product(*_factors(gates[:, g], x, inputs[gate.weights]), bias))
@@ -78,11 +77,15 @@ class LstmFunction(NativeFunction):
                 bind("tanh", tanh_c[t], c[t + 1]),
                 bind("multiply", h[t + 1], output, tanh_c[t], clamp=layer.hidden_clamp),
             ]
+        steps += [bind("copy", self._state(last), s[-1]) for last, s in zip(tensors.outputs[1:], (h, c), strict=False)]
         return [*steps, bind("copy", self._sequence(tensors.outputs[0]), h[1:], clamp=self.site.clamp)]
 
     def backward(self, tensors: Tensors) -> list[Step]:
         d_gates, dc, h = self._scratch(tensors, "d_gates", "dc", "h")
         steps = [*self.mask(tensors), self.isa.fill(dc)]
+        totals = self._sequence(tensors.output_gradients[0])[-1], dc
+        for total, term in zip(totals, tensors.output_gradients[1:], strict=False):
+            steps.append(self.isa.bind("copy", total, self._state(term), combine=Combine.ADD))
         for t in reversed(range(self.layer.steps)):
             steps += self._step_backward(tensors, t)
         x, gradients = self._sequence(tensors.inputs[0]), tensors.input_gradients
@@ -123,6 +126,9 @@ class LstmFunction(NativeFunction):
                 d_total, d_old_h, w = _factors(d_gate, dh[t - 1], tensors.inputs[gate.recurrent])
                 steps.append(self.isa.product(d_old_h, d_total, w, adds=True))
         return steps
+
+    def _state(self, x: Array) -> Array:
+        return x.reshape(len(x), -1, self.units)
 
     def _sequence(self, x: Array) -> Array:
         return np.moveaxis(x, 1 if self.layer.time_major else 2, 0)

@@ -1,11 +1,11 @@
 """A table with a row for each box: its picture, its class and its corners."""
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
+from onert_cli import limits
 from onert_cli.data.boxes import CROWD, DIFFICULT, PLAIN
 from onert_cli.data.readers.annotations.entries import (
     Annotations,
@@ -18,11 +18,11 @@ from onert_cli.data.readers.annotations.entries import (
     read_name,
     read_number,
     read_size,
-    read_text,
 )
 from onert_cli.data.readers.folders import PICTURE_SUFFIXES
+from onert_cli.data.readers.tables.files import open_rows, table_file
 from onert_cli.data.readers.tables.numbers import NumberReader, is_number
-from onert_cli.data.readers.tables.rows import Row, split_rows
+from onert_cli.data.readers.tables.rows import Row
 from onert_cli.errors import DataError
 from onert_cli.metrics import LEAST_SHOWN_SCORE
 from onert_cli.wording import plural
@@ -68,9 +68,15 @@ _QUOTED = re.compile(r"^'(?=[=+@-])")
 Columns = Mapping[str, int]
 
 
+def _read_rows(path: Path) -> tuple[str, list[Row]]:
+    limits.ANNOTATION_BYTES.check(table_file(path)[0].stat().st_size, str(path))
+    with open_rows(path) as (delimiter, rows):
+        return delimiter, list(rows)
+
+
 def read_box_table(path: Path, split: str) -> Annotations:
-    delimiter, all_rows = split_rows(io.StringIO(read_text(path)), path)
-    columns, rows = _layout(path, list(all_rows))
+    delimiter, all_rows = _read_rows(path)
+    columns, rows = _layout(path, all_rows)
     annotations = Annotations(str(path), [], foreign=_named_beside(path))
     if "split" in columns:
         rows = _of_split(rows, columns, split, annotations)
@@ -167,6 +173,6 @@ def _named_beside(path: Path) -> frozenset[str]:
     for other in path.parent.iterdir():
         if other.suffix == path.suffix and other != path:
             with suppress(DataError, OSError):
-                columns, rows = _layout(other, list(split_rows(io.StringIO(read_text(other)), other)[1]))
+                columns, rows = _layout(other, _read_rows(other)[1])
                 names |= {PureWindowsPath(row.cell(columns["file"])).name for row in rows}
     return frozenset(names)

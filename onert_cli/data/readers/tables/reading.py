@@ -136,8 +136,8 @@ def _choose_columns(layout: Layout, wanted: Wanted, is_in_folder: bool) -> tuple
         return layout, False
     is_chosen = bool(wanted.table.columns)
     if by_row := None if is_chosen else fit_columns(layout, lambda count: count == wanted.size):
-        return by_row, False
-    if len(layout.values) != wanted.size and is_in_folder:
+        return by_row, wanted.table.has_streams
+    if wanted.table.has_streams or (len(layout.values) != wanted.size and is_in_folder):
         return fit_series(layout, wanted), True
     series = None if len(layout.values) == wanted.size else series_layout(layout, wanted)
     if series is not None and len(series.values) in wanted.shape:

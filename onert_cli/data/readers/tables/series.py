@@ -63,7 +63,7 @@ class Windows(Source):
         is_double_spaced = len(breaks) + len(gaps) == len(rows)
         bounds = np.unique([*breaks, *(() if is_double_spaced else gaps), len(rows)])
         sizes = np.diff(bounds)
-        if len(axes) < 2 and not wanted.table.window_step:
+        if len(axes) < 2 and not (wanted.table.window_step or wanted.table.has_streams):
             self._require_same_width(sizes, math.prod(wanted.shape))
         counts = np.maximum((sizes - length) // step + 1, 0)
         if not counts.any():
@@ -77,6 +77,8 @@ class Windows(Source):
         named = f" of {', '.join(rows.columns[:12])}" if rows.columns else f" of {plural(width, 'column')}"
         origin = "flags" if wanted.table.window_step else "data"
         self.preparation = Preparation(origin, f"windows of {length:,} rows{named}, {step:,} apart")
+        if wanted.table.has_streams:
+            self.preparation = Preparation(origin, f"{plural(length, 'row')}{named} at each step")
         if len(short := np.flatnonzero(counts == 0)):
             self.warnings = (
                 f"{self.name}: left out {len(short):,} of {len(counts):,} recordings, which have fewer than "

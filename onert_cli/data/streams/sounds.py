@@ -1,0 +1,118 @@
+"""Sound files as streams: each is heard from a little before it to a little after, plain or augmented."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from onert_cli.data.sound.hearing import Hearing, as_integers
+from onert_cli.data.source import Preparation
+from onert_cli.data.spool import Spool
+from onert_cli.data.streams.steps import SpooledSteps
+from onert_cli.errors import DataError
+from onert_cli.ir import Array, Shape
+
+_BLOCK_SECONDS = 20
+# A longer recording has variety enough of its own, and its features cost too much to make again.
+_MOST_VARIED_SECONDS = 30
+# How much of the silence may move to the clip's other side; and decibels, the noise's below the sound.
+_SHIFT, _GAIN, _NOISE = 0.6, 9, (8, 45)
+_NOISY_SHARE = 0.7
+# Keeps these numbers apart from the shuffle's and the pictures'.
+_STREAM = 4
+
+
+@dataclass(frozen=True)
+class Variation:
+    kinds: Collection[str]
+    seeds: Sequence[int]
+    # By clip, whether it is played backwards.
+    reversals: Array
+
+
+class SoundSteps(SpooledSteps):
+    is_by_file = True
+
+    def __init__(
+        self,
+        name: str,
+        files: Sequence[Path],
+        clips: Spool,
+        hearing: Hearing,
+        shape: Shape,
+        varying: "tuple[SoundSteps, Variation] | None" = None,
+    ) -> None:
+        """`varying` has the plain steps, of which these are another version."""
+        assert hearing.rate is not None
+        assert hearing.hop is not None
+        self._files, self._clips, self.hearing, self._rate = files, clips, hearing, hearing.rate
+        self.seconds, self.step_seconds = clips.lengths / hearing.rate, hearing.hop / hearing.rate
+        front_end = hearing.front_end
+        spool = Spool(front_end.dtype if front_end else np.int16 if hearing.takes_integers else np.float32)
+        for clip, seconds in enumerate(self.seconds):
+            spool.append([])
+            if varying and seconds > _MOST_VARIED_SECONDS:
+                rows = _in_blocks(varying[0]._spool, clip, 1 << 20)
+            else:
+                rows = self._rows(self._varied(clip, varying[1]) if varying else self._plain(clip))
+            for block in rows:
+                spool.extend(block)
+        size, rows_in_a_step = int(np.prod(shape)), hearing.frames or 1
+        if front_end is not None:
+            rows_in_a_step = (rows_in_a_step - front_end.frame) // front_end.step + 1
+        advance = size // rows_in_a_step * (hearing.hop // (front_end.step if front_end else 1))
+        super().__init__(name, spool, shape, advance)
+        if not self.lengths.all():
+            raise DataError(f"{name}: {files[int(self.lengths.argmin())]} is shorter than one step of the model.")
+        through = f", through {front_end.title}" if front_end else ""
+        text = f"mono sound at {hearing.rate:,} Hz, as a stream of steps {self.step_seconds * 1000:g} ms apart{through}"
+        self.preparation = Preparation(hearing.origin, text + ", with silence around each clip" * any(hearing.silence))
+
+    def locate(self, index: int) -> str:
+        return str(self._files[int(self.streams_of(index))])
+
+    def varied(self, variation: Variation) -> "SoundSteps":
+        return SoundSteps(self.name, self._files, self._clips, self.hearing, self.sample_shape, (self, variation))
+
+    def _rows(self, blocks: Iterator[Array]) -> Iterator[Array]:
+        if self.hearing.front_end is not None:
+            return self.hearing.front_end.stream(blocks)
+        return map(as_integers, blocks) if self.hearing.takes_integers else blocks
+
+    def _plain(self, clip: int) -> Iterator[Array]:
+        before, after = self.hearing.silence
+        blocks = _in_blocks(self._clips, clip, _BLOCK_SECONDS * self._rate)
+        block = np.pad(next(blocks), (before, 0))
+        for following in blocks:
+            yield block
+            block = following
+        yield np.pad(block, (0, after))
+
+    def _varied(self, clip: int, variation: Variation) -> Iterator[Array]:
+        random, kinds = np.random.default_rng([*variation.seeds, _STREAM, clip]), variation.kinds
+        sound, (before, after) = self._clips.read(clip), self.hearing.silence
+        shift, gain, noise, level = random.random(4).tolist()
+        moved = round(shift * _SHIFT * min(before, self._rate)) if "shift" in kinds else 0
+        padded = np.pad(sound[::-1] if variation.reversals[clip] else sound, (before - moved, after + moved))
+        if "noise" in kinds and noise < _NOISY_SHARE:
+            loudness = np.sqrt(np.square(sound).mean()) * 10 ** (-np.interp(level, (0, 1), _NOISE) / 20)
+            padded += _coloured_noise(len(padded), random) * np.float32(loudness)
+        if "gain" in kinds:
+            padded *= np.float32(10 ** (_GAIN * (2 * gain - 1) / 20))
+        yield padded.clip(-1, 1)
+
+
+def _in_blocks(spool: Spool, record: int, size: int) -> Iterator[Array]:
+    start = 0
+    while len(block := spool.read(record, start, start + size)):
+        yield block
+        start += size
+
+
+def _coloured_noise(length: int, random: np.random.Generator) -> Array:
+    """From white to brown, as rooms are, with a mean square of 1."""
+    size = 1 << (length - 1).bit_length()
+    slope = (1 + np.linspace(0, 100, size // 2 + 1, dtype=np.float32)) ** -np.float32(random.random())
+    noise = np.fft.irfft(np.fft.rfft(random.standard_normal(size, np.float32)) * slope, size)[:length]
+    return np.asarray(noise / np.sqrt(np.square(noise).mean()), np.float32)

@@ -1,0 +1,81 @@
+"""Sources whose samples are the steps of streams, one stream after another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onert_cli.data.source import Source
+from onert_cli.data.spool import Spool
+from onert_cli.ir import Array, Shape
+
+
+class Steps(Source):
+    # Where each stream begins, and where the last ends.
+    bounds: Array
+    # Whether the user's array had no axis for streams, and so the answers have none.
+    is_bare: bool = False
+    # The length of the user's array along its axis of steps, padding included, if it has one for streams too.
+    padded_length: int | None = None
+
+    def __len__(self) -> int:
+        return int(self.bounds[-1])
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.bounds)
+
+    @property
+    def stream_count(self) -> int:
+        return len(self.bounds) - 1
+
+    def set_lengths(self, lengths: Array) -> None:
+        self.bounds = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+
+    def streams_of(self, indices: Array | int) -> Array:
+        return np.asarray(np.searchsorted(self.bounds, indices, "right") - 1)
+
+
+class SpooledSteps(Steps):
+    """A record for each stream. A step is its next values, `advance` after those of the step before."""
+
+    def __init__(self, name: str, spool: Spool, shape: Shape, advance: int, titles: Sequence[str] = ()) -> None:
+        self.name, self._spool, self.sample_shape, self.dtype = name, spool, shape, spool.dtype
+        self._size, self._advance, self._titles = int(np.prod(shape)), advance, titles
+        self.set_lengths(np.maximum(0, (spool.lengths - self._size) // advance + 1))
+
+    def take(self, indices: Array) -> Array:
+        steps, streams = np.empty((len(indices), self._size), self.dtype), self.streams_of(indices)
+        # One read serves each run of neighbours.
+        breaks = np.flatnonzero((np.diff(streams) != 0) | ~np.isin(np.diff(indices), (0, 1))) + 1
+        for start, stop in zip([0, *breaks], [*breaks, len(indices)] if len(indices) else [], strict=False):
+            offsets = (indices[start:stop] - self.bounds[streams[start]]) * self._advance
+            values = self._spool.read(int(streams[start]), int(offsets[0]), int(offsets[-1]) + self._size)
+            steps[start:stop] = np.lib.stride_tricks.sliding_window_view(values, self._size)[offsets - offsets[0]]
+        return steps.reshape(len(indices), *self.sample_shape)
+
+    def locate(self, index: int) -> str:
+        stream = int(self.streams_of(index))
+        step = f"step {index - self.bounds[stream]}"
+        return step if self.is_bare else f"{self._titles[stream] if self._titles else f'stream {stream}'}, {step}"
+
+
+class TableSteps(Steps):
+    """From the windows over a table, whose recordings are the streams."""
+
+    def __init__(self, windows: Source) -> None:
+        assert windows.ties is not None
+        self.windows, self.ties, self.name, self.dtype = windows, windows.ties, windows.name, windows.dtype
+        self.sample_shape, self.preparation = windows.sample_shape, windows.preparation
+        self.notes, self.warnings = windows.notes, windows.warnings
+        self.is_from_table, self.columns, self.left_out_columns = True, windows.columns, windows.left_out_columns
+        self.set_lengths(np.unique(windows.ties.recordings, return_counts=True)[1])
+        self.is_bare = self.stream_count == 1
+
+    def take(self, indices: Array) -> Array:
+        return self.windows.take(indices)
+
+    def locate(self, index: int) -> str:
+        return self.windows.locate(index)
+
+    def align(self, labels: Source) -> Source:
+        return self.windows.align(labels)

@@ -1,0 +1,274 @@
+"""Opens streams against a model that keeps state, or that listens for a word."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from onert_cli import limits
+from onert_cli.compiler.state import make_explicit
+from onert_cli.data.classes import ClassNames, quote_some
+from onert_cli.data.dataset import Dataset
+from onert_cli.data.inputs import Feed, InputSpec, wanted_by
+from onert_cli.data.labels import Labels
+from onert_cli.data.naming import Named, Port, input_ports, output_ports
+from onert_cli.data.readers import ArraySource, Given, Opened, Wanted, binary, is_table
+from onert_cli.data.readers.items import is_data_set
+from onert_cli.data.readers.tables.keyed import named_files
+from onert_cli.data.source import Source, original
+from onert_cli.data.streams.arrays import find_arrays, has_stream_axis
+from onert_cli.data.streams.dataset import Streams
+from onert_cli.data.streams.label_reading import for_steps_or_streams, open_stream_labels
+from onert_cli.data.streams.labels import PeakLabels, StepLabels
+from onert_cli.data.streams.sounds import SoundSteps
+from onert_cli.data.streams.steps import Steps
+from onert_cli.data.streams.stretches import Cut
+from onert_cli.errors import DataError, OnertTrainError, UsageError
+from onert_cli.events import Events
+from onert_cli.formats import ModelFile
+from onert_cli.ir import Array, Shape
+from onert_cli.network.listening import find_listening
+from onert_cli.network.loading import Loader, missing_labels
+from onert_cli.network.machine import open_machine
+from onert_cli.network.network import Network
+from onert_cli.network.positive import as_yes_or_no, classes_in
+from onert_cli.network.problem import Problem
+from onert_cli.network.stream_opening import StreamOpener
+from onert_cli.options import DataOptions, RunOptions
+from onert_cli.tasks.base import Task
+from onert_cli.tasks.outputs import Output
+from onert_cli.tasks.recognition import Answers
+from onert_cli.tasks.triggers import Listening
+from onert_cli.tasks.wake_word import PEAK_LOSS, WakeWord, is_same_word
+from onert_cli.wording import plural
+
+# Gradients go back through one stretch. Long streams have shorter ones until they make enough for a few batches.
+USUAL_STEPS, _FEWEST_STEPS, _ENOUGH_STRETCHES = 128, 32, 64
+_ARRAY_SUFFIXES = (".npy", ".npz", ".bin", ".raw")
+
+
+def takes_streams(file: ModelFile, data: Named, options: DataOptions) -> bool:
+    explicit = make_explicit(file.model)
+    if explicit.needs_streams or not data:
+        return explicit.needs_streams
+    if explicit.states:
+        return _has_stream_axis(file, data[0][1])
+    return _are_files(data[0][1]) and find_listening(file, _front_end(options)) is not None
+
+
+def _front_end(options: DataOptions) -> str | None:
+    return None if options.frontend is None else str(options.frontend)
+
+
+def _are_files(given: Given) -> bool:
+    """As opposed to samples in one array or table."""
+    if not isinstance(given, str | os.PathLike) or any(each in os.fspath(given).lower() for each in _ARRAY_SUFFIXES):
+        return False
+    return not is_table(given) or (os.path.isfile(given) and bool(named_files(Path(given))))
+
+
+def _has_stream_axis(file: ModelFile, given: Given) -> bool:
+    """A layer that takes a whole sequence keeps its state only for data that has several for each stream."""
+    (port, *_), is_folder = input_ports(file.model), isinstance(given, str | os.PathLike) and os.path.isdir(given)
+    operand = file.model.main.operands[port.tensor]
+    wanted = wanted_by(port, operand, None)
+    with suppress(OnertTrainError):
+        arrays = None if is_folder or is_data_set(given) else find_arrays(given, wanted, binary.SAMPLE_KEYS, "")
+        shape = () if arrays is None or arrays.whole is None else arrays.whole.shape
+        return wanted.size is not None and len(shape) > 1 + len(wanted.shape) and has_stream_axis(shape, wanted.shape)
+    return False
+
+
+class StreamLoader(Loader):
+    """Until the data set is put together, a sample is a step, and so is checked like any other model's."""
+
+    def __init__(self, file: ModelFile, options: DataOptions, events: Events) -> None:
+        super().__init__(file, options, events)
+        self.listening = find_listening(file, _front_end(options))
+        self._opener = StreamOpener(file, options, events, self.listening)
+        self._length = USUAL_STEPS
+        # The class that should trigger, once the labels have turned out to be a yes or a no for each stream.
+        self._word: str | None = None
+
+    def _open(
+        self, data: Named, wanted: Mapping[Port, Wanted], flag: str, label_column: str | int | None
+    ) -> dict[Port, Opened]:
+        if any(is_data_set(given) for _, given in data):
+            raise DataError("Streams cannot be read from a data set object. Give a list of arrays, one for each.")
+        wanted = {port: replace(each, shape=self._step_shape(port, each)) for port, each in wanted.items()}
+        opened = super()._open(data, wanted, flag, label_column)
+        first, *others = (_steps_of(each.samples) for each in opened.values())
+        for other in others:
+            if not np.array_equal(first.bounds, other.bounds):
+                raise DataError(f"The streams of {first.name} and of {other.name} differ in number or in length.")
+        if first.is_bare:
+            self.events.note(
+                f"The model keeps state between calls, so {first.name} is one stream of {len(first):,} steps."
+            )
+        return opened
+
+    def _step_shape(self, port: Port, wanted: Wanted) -> Shape:
+        """All that one call takes, whatever its first axis counts. A free axis is as long as it is stored."""
+        stored = self.model.main.operands[port.tensor].shape
+        is_plain = stored[:1] == (1,) and wanted.size is not None
+        return wanted.shape if is_plain else stored[1:] if stored[:1] == (1,) and len(stored) > 1 else stored
+
+    def _pose(self, data: Named, outputs: Sequence[Port]) -> tuple[Problem, dict[Port, Opened], list[Feed]]:
+        problem, opened, feeds = super()._pose(data, outputs)
+        steps, most = _steps_of(feeds[0].source), problem.call(self.file).most_steps
+        self._settle_listening(steps, problem.inputs[0])
+        self._length = _stretch_length(steps.lengths, most, self._whole_steps(steps, opened))
+        for old, new in self.model.feedback:
+            if (operands := self.model.main.operands)[old].quantization != operands[new].quantization:
+                self.events.warn(
+                    f"The state '{operands[old].name}' has another scale than the output that feeds it. The "
+                    "application must convert it, and not copy its bytes."
+                )
+        return replace(problem, steps=self._length), opened, feeds
+
+    def _settle_listening(self, steps: Steps, spec: InputSpec) -> None:
+        listening = self.listening
+        if isinstance(steps, SoundSteps) and (listening or self.options.positive is not None):
+            silent = float((steps.lengths * steps.step_seconds - steps.seconds).mean())
+            self.listening = replace(listening or Listening(), step_seconds=steps.step_seconds, silent_seconds=silent)
+        elif listening is not None:
+            step_ms = listening.manifest.step_ms if listening.manifest else 10
+            self.listening = replace(listening, step_seconds=spec.operand.size // spec.shape[-1] * step_ms / 1000)
+
+    def _whole_steps(self, steps: Steps, opened: Mapping[Port, Opened]) -> int:
+        """The length of the longest stream that should be one stretch, so that the peak of a word is not cut off."""
+        if self.listening is None:
+            return 0
+        seconds = steps.lengths * self.listening.step_seconds - self.listening.silent_seconds
+        short, labels = steps.lengths[seconds <= limits.WORD_SECONDS.most], next(iter(opened.values())).labels
+        if labels is not None and len(labels) == steps.stream_count and (word := self._find_word(labels)):
+            names = labels.take(np.arange(len(labels))).astype(str).ravel().tolist()
+            true = np.flatnonzero([is_same_word(name, word) for name in names])
+            short = np.intersect1d(steps.lengths[true], short) if len(true) else short
+        return int(short.max(initial=0))
+
+    def _find_word(self, labels: Source) -> str | None:
+        if self.options.positive is not None or self.listening is None:
+            return self.options.positive
+        names, manifest = classes_in(labels), self.listening.manifest
+        if names <= {"0", "1"}:
+            return "1"
+        usual = [*([manifest.word] if manifest else []), "positive", "positives"]
+        return next((name for word in usual for name in sorted(names) if is_same_word(name, word)), None)
+
+    def _find_labels(
+        self,
+        output: Output,
+        shape: Shape,
+        width: int | None,
+        given: Mapping[Port, Given],
+        opened: Mapping[Port, Opened],
+        feeds: Sequence[Feed],
+        flag: str,
+    ) -> Source:
+        steps, port = _steps_of(feeds[0].source), output.port
+        found = [each.labels for each in opened.values() if each.labels is not None]
+        if port in given and not any(each.are_from_table for each in opened.values()):
+            return open_stream_labels(given[port], Wanted(port.names, shape, np.dtype(output.operand.type)), steps)
+        if not found and self.listening is not None and isinstance(steps, SoundSteps):
+            # A folder of clips, or one recording, is of the class that its name gives.
+            name = Path(os.path.abspath(steps.name)).stem
+            found = [ArraySource(np.full(steps.stream_count, name), steps.name)]
+        if not found:
+            raise missing_labels(port, flag)
+        return for_steps_or_streams(found[0], steps)
+
+    def _open_labels(
+        self,
+        output: Output,
+        given: Mapping[Port, Given],
+        opened: Mapping[Port, Opened],
+        feeds: Sequence[Feed],
+        flag: str,
+    ) -> Source:
+        if self.listening is None or output.port not in output_ports(self.model):
+            return super()._open_labels(output, given, opened, feeds, flag)
+        source, steps = (
+            self._find_labels(output, output.shape, 1, given, opened, feeds, flag),
+            _steps_of(feeds[0].source),
+        )
+        if len(source) != steps.stream_count and self._word is None:
+            return super()._open_labels(output, given, opened, feeds, flag)
+        if len(source) != steps.stream_count:
+            raise DataError(f"{source.name} has a label for each step, and the training data one for each stream.")
+        is_training = self.options.offers("classes") and flag == "--labels"
+        self._word = word = self._word or self._find_word(source)
+        if word is None:
+            raise UsageError(
+                f"{source.name} has the classes {quote_some(classes_in(source))}. Name the one that should trigger "
+                "the model with --positive NAME. All the others should not."
+            )
+        labels = as_yes_or_no(source, output, word, is_training, self.events)
+        if is_training:
+            self._require_short(steps, np.flatnonzero(labels.take(np.arange(len(labels)))))
+        return labels
+
+    def _require_short(self, steps: Steps, true: Array) -> None:
+        assert self.listening is not None
+        longest = int(true[steps.lengths[true].argmax()])
+        seconds = steps.lengths[longest] * self.listening.step_seconds - self.listening.silent_seconds
+        limits.WORD_SECONDS.check(int(np.ceil(seconds)), f"{steps.name}: {steps.locate(int(steps.bounds[longest]))}")
+
+    def _choose_task(self, output: Output, source: Source, loss: str | None, answers: Answers) -> Task:
+        if self._word is None or self.listening is None:
+            return super()._choose_task(output, source, loss, answers)
+        if loss not in (None, "auto", "binary-crossentropy") or self.options.class_names is not None:
+            raise UsageError("A wake word has its own loss and classes, so leave --loss and --class-names out.")
+        self._announce_listening(self.listening)
+        return WakeWord(output, PEAK_LOSS, ClassNames(("other", self._word)), self.listening)
+
+    def _announce_listening(self, listening: Listening) -> None:
+        rule = f"the mean of {plural(listening.window, 'score')}" if listening.window > 1 else "the score"
+        rule = f"triggers when {rule} passes {listening.cutoff:g}"
+        if listening.manifest is not None:
+            self.events.note(f"By {listening.manifest.path}, the model {rule}.")
+        elif listening.window > 1:
+            self.events.warn(
+                f"No manifest lies beside {self.file.name}, so it is assumed that the model {rule}, and none is "
+                "written. ESPHome needs one: put the model's own beside it."
+            )
+        else:
+            self.events.note(f"The model {rule}.")
+
+    def _answers(self, problem: Problem, feeds: Sequence[Feed], indices: Array) -> Array:
+        """The last steps' stand in for whole streams'."""
+        network, steps = Network.build(self.file, problem), _steps_of(feeds[0].source)
+        cut = Cut(steps.bounds, self._length)
+        places = steps.bounds[indices + 1] - 1 if indices[-1] < steps.stream_count else indices
+        stretches = np.searchsorted(cut.starts, places, "right") - 1
+        with open_machine(RunOptions(threads=1), Events()) as machine:
+            chosen = Streams.of(feeds, [], cut).subset(stretches)
+            rows = np.concatenate([rows for (rows,) in network.compute(machine, chosen, network.graph.outputs)])
+        return np.asarray(rows.reshape(len(rows), cut.length, -1)[np.arange(len(rows)), places - cut.starts[stretches]])
+
+    def _assemble(self, feeds: Sequence[Feed], labels: Sequence[Labels]) -> Dataset:
+        cut = Cut(_steps_of(feeds[0].source).bounds, self._length)
+        wrapped = [(StepLabels if self._word is None else PeakLabels)(each, cut) for each in labels]
+        if len({each.are_by_step for each in wrapped}) > 1:
+            raise DataError("Some outputs have a label for each step and others one for each stream. Give one kind.")
+        return Streams.of(feeds, wrapped, cut)
+
+
+def _steps_of(source: Source) -> Steps:
+    steps = original(source)
+    if not isinstance(steps, Steps):
+        raise DataError(f"The model keeps state between calls, so it takes streams, and {source.name} holds none.")
+    return steps
+
+
+def _stretch_length(lengths: Array, most: int, whole: int) -> int:
+    """A stream of `whole` steps is never cut. Others are cut into equal parts, if they are equally long."""
+    if whole:
+        return max(2, whole)
+    longest, most = int(lengths.max()), min(most, USUAL_STEPS)
+    if longest > most:
+        most = min(most, max(_FEWEST_STEPS, int(lengths.sum()) // _ENOUGH_STRETCHES))
+    return max(2, -(-longest // -(-longest // most)))

@@ -1,0 +1,61 @@
+"""When a listening application triggers: as the mean of the last few scores passes a cutoff."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from onert_cli.formats.manifest import Manifest
+from onert_cli.ir import Array
+
+# Applications stay deaf for about this long after a trigger, so that one word makes one.
+_DEAF_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Listening:
+    cutoff: float = 0.5
+    # How many scores are averaged.
+    window: int = 1
+    manifest: Manifest | None = None
+    # As --frontend would name it.
+    front_end: str | None = None
+    # From one step to the next, and the silence that is put around each clip. The data settles both.
+    step_seconds: float = 0.0
+    silent_seconds: float = 0.0
+
+    def smoothed(self, scores: Array) -> Array:
+        """From the first whole window on."""
+        return (
+            sliding_window_view(scores, self.window).mean(1, np.float64) if len(scores) >= self.window else scores[:0]
+        )
+
+
+class Triggers:
+    """Of one stream, whose scores come piece by piece."""
+
+    def __init__(self, listening: Listening) -> None:
+        self._listening, self._recent, self._last_high = listening, np.empty(0, np.float32), -math.inf
+        self.steps, self.peak, self.peak_step, self.count = 0, 0.0, 0, 0
+
+    def add(self, scores: Array) -> "Triggers":
+        listening, scores, self.steps = (
+            self._listening,
+            np.concatenate([self._recent, scores]),
+            self.steps + len(scores),
+        )
+        means = listening.smoothed(scores)
+        first, self._recent = self.steps - len(means), scores[len(means) :]
+        if len(means) and means.max() > self.peak:
+            self.peak, self.peak_step = float(means.max()), first + int(means.argmax())
+        if len(high := first + np.flatnonzero(means > listening.cutoff)):
+            pauses = np.diff(high, prepend=self._last_high) * listening.step_seconds
+            self.count, self._last_high = self.count + int(np.count_nonzero(pauses > _DEAF_SECONDS)), high[-1]
+        return self
+
+    @property
+    def seconds(self) -> float:
+        """Of the recording itself."""
+        step = self._listening.step_seconds
+        return max(step, self.steps * step - self._listening.silent_seconds)
