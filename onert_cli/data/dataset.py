@@ -172,7 +172,7 @@ class Dataset:
 class Datasets:
     training: Dataset
     validation: Dataset | None = None
-    # Labelled with the starting model's own answers.
+    # Trained on at every step: inputs with the starting model's own answers, or stand-ins for its old wake word.
     retained: Dataset | None = None
 
 

@@ -18,6 +18,7 @@ from onert_cli.data.naming import Named, Port, input_ports, output_ports
 from onert_cli.data.readers import ArraySource, Given, Opened, Wanted, binary, is_table
 from onert_cli.data.readers.items import is_data_set
 from onert_cli.data.readers.tables.keyed import named_files
+from onert_cli.data.sound import micro_features
 from onert_cli.data.source import Source, original
 from onert_cli.data.streams.arrays import find_arrays, has_stream_axis
 from onert_cli.data.streams.dataset import Streams
@@ -36,7 +37,7 @@ from onert_cli.network.machine import open_machine
 from onert_cli.network.network import Network
 from onert_cli.network.positive import as_yes_or_no, classes_in
 from onert_cli.network.problem import Problem
-from onert_cli.network.stream_opening import StreamOpener
+from onert_cli.network.stream_opening import SILENCE, StreamOpener
 from onert_cli.options import DataOptions, RunOptions
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.outputs import Output
@@ -133,10 +134,16 @@ class StreamLoader(Loader):
         listening = self.listening
         if isinstance(steps, SoundSteps) and (listening or self.options.positive is not None):
             silent = float((steps.lengths * steps.step_seconds - steps.seconds).mean())
-            self.listening = replace(listening or Listening(), step_seconds=steps.step_seconds, silent_seconds=silent)
+            self.listening = replace(
+                listening or Listening(),
+                step_seconds=steps.step_seconds,
+                silent_seconds=silent,
+                leading_steps=steps.leading_steps,
+            )
         elif listening is not None:
             step_ms = listening.manifest.step_ms if listening.manifest else 10
-            self.listening = replace(listening, step_seconds=spec.operand.size // spec.shape[-1] * step_ms / 1000)
+            seconds = spec.operand.size // micro_features.CHANNELS * step_ms / 1000
+            self.listening = replace(listening, step_seconds=seconds, leading_steps=round(SILENCE[0] / seconds))
 
     def _whole_steps(self, steps: Steps, opened: Mapping[Port, Opened]) -> int:
         """The length of the longest stream that should be one stretch, so that the peak of a word is not cut off."""

@@ -17,7 +17,7 @@ from onert_cli.options import DataOptions
 from onert_cli.tasks.triggers import Listening
 
 # Seconds before a clip, for the model to settle, and after it, for the model to answer.
-_SILENCE = (1.0, 0.5)
+SILENCE = (1.0, 0.5)
 
 
 class StreamOpener(DataOpener):
@@ -62,5 +62,5 @@ class StreamOpener(DataOpener):
             hop, context = made.step, frames // made.step * made.step
         else:
             context = 0
-        before, after = (round(seconds * rate) for seconds in (_SILENCE if listening else (0, 0)))
+        before, after = (round(seconds * rate) for seconds in (SILENCE if listening else (0, 0)))
         return replace(hearing, hop=hop, silence=(before + context, after))

@@ -92,7 +92,7 @@ def take_survey(
 
     if not watched:
         return Survey(values, labels)
-    size = sum(graph.operands[index].size for index in watched)
+    size = sum(graph.operands[index].size * graph.operands[index].steps for index in watched)
     sample = dataset.across_classes(int(np.clip(_MOST_VALUES // size, _LEAST_SAMPLES, _MOST_SAMPLES)) * network.per_run)
     runs = int(np.clip(_MOST_VALUES_AT_ONCE // size, machine.team.size, _MOST_SAMPLES))
     machine = replace(machine, batch_size=runs * network.per_run)
@@ -101,8 +101,9 @@ def take_survey(
     for batch in sample.in_order(machine.batch_size):
         inputs = network.inputs_of(batch)
         with np.errstate(all="ignore"):
-            for index, result in executor.run(batch.runs, inputs).items():
-                add(values, index, result)
+            results = executor.run(batch.runs, inputs)
+            for index in watched:
+                add(values, index, results[index])
             for objective, expected in zip(network.objectives, batch.expected, strict=True):
                 if objective.loss.layer.takes_values:
                     rows = objective.feed(expected, batch.size, 0.0, None)[0][:]

@@ -108,6 +108,10 @@ class Task(ABC):
     ignores_labels: ClassVar[bool] = False
     # The nominal seconds that a run of our choosing may take, if the usual bound is too tight for it.
     run_seconds: ClassVar[float] = 0.0
+    # The steps that a run of our choosing needs at least, if the usual first guess is too short for it.
+    first_steps: ClassVar[int] = 0
+    # The rate for so many steps when no trial can choose one, if staying near the start would be of no use.
+    untried_rate: ClassVar[float | None] = None
     # Whether a new head is worth trying with all the other layers frozen.
     tries_head_alone: ClassVar[bool] = True
     # Whether its classes are named by label files, and so are written to them.

@@ -21,9 +21,10 @@ class Listening:
     manifest: Manifest | None = None
     # As --frontend would name it.
     front_end: str | None = None
-    # From one step to the next, and the silence that is put around each clip. The data settles both.
+    # The data settles these: from one step to the next, and the silence that is put around each clip and before it.
     step_seconds: float = 0.0
     silent_seconds: float = 0.0
+    leading_steps: int = 0
 
     def smoothed(self, scores: Array) -> Array:
         """From the first whole window on."""

@@ -34,6 +34,7 @@ _SURE_LOGIT = 6.0
 _LEAST_PROBABILITY, _LEAST_DOUBT = 1e-30, 1e-7
 # The rarer class is given this share of the weight at least.
 _LEAST_SHARE = 0.25
+_LEAST_REGRET = 0.5
 _LONG_SECONDS, _HOUR = 30, 3600
 # With no trigger in n tries, the true rate may still be 3 in n, at a confidence of 95%.
 _UNSEEN, _FEW_NEGATIVES, _SECONDS_OF_A_TRY = 3, 100, 3
@@ -52,6 +53,10 @@ class WakeWord(Task):
     name = "wake-word"
     has_accuracy = True
     takes_names = False
+    # A score that only tells the classes apart does not yet pass a cutoff of 0.9.
+    first_steps = 500
+    # It loses a handful of false triggers, and keeps a word of which it has three clips.
+    untried_rate = 1e-3
 
     @classmethod
     def recognise(cls, output: Output, form: LabelForm, loss: str) -> bool:
@@ -94,7 +99,7 @@ class WakeWord(Task):
         steps = graph.operands[scores].steps
         in_a_row = graph.add(replace(graph.operands[scores], shape=(steps,), steps=1))
         graph.operations.append(move_across_steps(graph.operands, Regroup, [scores], [in_a_row]))
-        formula = partial(peak_loss, self.listening.window, has_logits)
+        formula = partial(peak_loss, self.listening, has_logits)
         return _PeakObjective(self, output, insert_joint_loss(graph, [in_a_row], formula, (3,), 2))
 
     def gather(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
@@ -126,7 +131,8 @@ class WakeWord(Task):
         peaks, cutoff = outcome.answers[:, _PEAK].clip(1e-3, 1 - 1e-3), self.listening.cutoff
         margins = np.log(peaks / (1 - peaks) * (1 - cutoff) / cutoff) * (2 * classes - 1)
         mistakes = 0.5 - 0.5 * np.tanh(margins / 2) + np.maximum(self.errors(outcome) - 1, 0)
-        return np.asarray(mistakes * (1 if class_weights is None else class_weights[classes]))
+        # With a floor, so that a bolder run gains nothing from being surer of what is right already.
+        return np.asarray(_LEAST_REGRET + mistakes * (1 if class_weights is None else class_weights[classes]))
 
     def read_answers(self, answers: Array) -> list[Reading]:
         return [Reading(self.class_name(int(count > 0)), peak if count else 1 - peak) for peak, count, _ in answers]
@@ -137,6 +143,9 @@ class WakeWord(Task):
     def beats_guessing(self, score: Score) -> bool:
         """The other clips may have been chosen because they trigger it."""
         return (score["found"] or 0.0) >= 0.5
+
+    def kept_answers(self, score: Score) -> None:
+        """It is never asked to keep any."""
 
     def check_collapse(self, score: Score) -> list[str]:
         if score["found"] == 0:
@@ -169,7 +178,7 @@ def _in_words(seconds: float) -> str:
 
 
 def peak_loss(
-    window: int, has_logits: bool, predictions: Sequence[Array], label: Array, class_weights: Array
+    listening: Listening, has_logits: bool, predictions: Sequence[Array], label: Array, class_weights: Array
 ) -> tuple[float, Sequence[Array]]:
     """Binary cross-entropy of the highest mean over a window, in logs, since a sure model's scores are 0 or 1."""
     (scores,), is_positive = predictions, bool(label[IS_POSITIVE])
@@ -177,11 +186,13 @@ def peak_loss(
     if not has_logits:
         yes = values.clip(_LEAST_PROBABILITY, 1 - _LEAST_DOUBT)
         values = np.log(yes) - np.log1p(-yes)
-    log_yes, log_no, window = -np.logaddexp(0, -values), -np.logaddexp(0, values), min(window, len(values))
+    log_yes, log_no, window = -np.logaddexp(0, -values), -np.logaddexp(0, values), min(listening.window, len(values))
     sums = [
         np.logaddexp.reduce([each[at:][: len(each) - window + 1] for at in range(window)]) for each in (log_yes, log_no)
     ]
-    peak = int((sums[0] - sums[1]).argmax())
+    # Every clip begins with the same silence. A true one that peaked there would teach the model only a constant.
+    first = min(listening.leading_steps, len(sums[0]) // 2) * is_positive
+    peak = first + int((sums[0] - sums[1])[first:].argmax())
     place, total = slice(peak, peak + window), sums[not is_positive][peak]
     slopes = np.exp(log_yes[place] + log_no[place] - total) if has_logits else np.full(window, np.exp(-total))
     gradient[place] = slopes * (-1 if is_positive else 1) * class_weights[int(is_positive)]

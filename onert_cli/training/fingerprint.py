@@ -47,6 +47,8 @@ _SAMPLES_AT_ONCE = 64
 def take_fingerprint(job: Job, settings: Settings, options: FitOptions) -> Fingerprint:
     """As plain JSON, under the names that a message should use."""
     data, chosen = job.data, vars(settings) | {name: getattr(options, name) for name in _OPTIONS}
+    # Without the flag they are made from the model and the data.
+    retained = None if options.retain is None else data.retained
     if isinstance(by_class := options.class_weights, Mapping) and set(by_class) == set(range(len(by_class))):
         chosen["class_weights"] = [by_class[index] for index in range(len(by_class))]
     # Under a constant rate, more epochs only continue the same run.
@@ -62,7 +64,7 @@ def take_fingerprint(job: Job, settings: Settings, options: FitOptions) -> Finge
             "the training data": _describe(data.training),
             "the validation data": _describe(data.validation),
             # Its labels are the model's answers, whose last bits depend on the machine.
-            "the --retain data": _describe(data.retained and replace(data.retained, labels=[])),
+            "the --retain data": None if retained is None else _describe(replace(retained, labels=[])),
         }
     )
 

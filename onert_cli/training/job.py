@@ -19,6 +19,7 @@ from onert_cli.network.loader_choice import choose_loader
 from onert_cli.network.loading import Loader
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
+from onert_cli.network.old_word import WordChange, plan_word_change
 from onert_cli.network.problem import Problem
 from onert_cli.network.retain import label_with_answers
 from onert_cli.network.token_check import check_tokens
@@ -63,6 +64,8 @@ class Job:
     # Makes the model with a new head that starts from other samples.
     head_maker: Callable[[Dataset], bytes] | None
     test: Dataset | None
+    # Whether a wake word's model is taught another word.
+    changes_word: bool
 
     def count_parameters(self, weights: Sequence[Weight]) -> int:
         return sum(self.network.graph.operands[weight.operand].size for weight in weights)
@@ -146,7 +149,8 @@ def prepare_job(
         events.warn(warning)
     if retained is not None:
         retained = label_with_answers(baseline, machine, retained)
-    datasets = Datasets(training, validation, retained)
+    word = plan_word_change(file, baseline, machine, training, events) if settings.epochs != 0 else WordChange()
+    datasets = Datasets(training, validation, retained or word.stand_ins)
     return Job(
         file,
         start,
@@ -165,6 +169,7 @@ def prepare_job(
         unseeded,
         head_maker,
         test,
+        word.is_new,
     )
 
 

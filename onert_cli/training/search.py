@@ -57,7 +57,8 @@ class _Search:
         budget = self._budgets[False]
         folds = make_folds(job.data.training) if self._samples >= _FEWEST_SAMPLES else []
         self._left = budget.for_search(self._asked.epochs)
-        self._first_epochs = self._asked.epochs or budget.epochs_for(_FIRST_STEPS)
+        first_steps = max(_FIRST_STEPS, *(task.first_steps for task in job.problem.tasks))
+        self._first_epochs = self._asked.epochs or budget.epochs_for(first_steps)
         affordable = self._left / self._cost(Recipe(0, self._first_epochs), 1, 1)
         # The share of its steps that a trial of all layers takes.
         self._length = min(1.0, affordable / _FIRST_TRIALS)
@@ -118,7 +119,8 @@ class _Search:
         start, timid = trainer.score(data.training), self._timid(first, "There are too few samples for a trial")
         if all(task.beats_guessing(score_of(task, start)) for task in self._job.problem.tasks):
             return timid
-        return replace(timid, lr=self._asked.lr or _TIMID_RATES[-1][1])
+        rate = first.lr if self._job.problem.tasks[0].untried_rate else _TIMID_RATES[-1][1]
+        return replace(timid, lr=self._asked.lr or rate)
 
     def _would_forget_unseen(self, start: Score) -> bool:
         """Whether the model is right on some of the samples, which are all of a few of its classes."""
@@ -156,6 +158,8 @@ class _Search:
         return self._report(best, best, start)
 
     def _timid(self, first: Recipe, reason: str = "") -> Recipe:
+        if (rate := self._job.problem.tasks[0].untried_rate) is not None:
+            return replace(first, lr=self._asked.lr or rate)
         if reason and self._asked.lr is None:
             self._events.note(
                 f"{reason}, so the model stays near its start. More samples, or --lr, would move it more."

@@ -69,6 +69,11 @@ class SoundSteps(SpooledSteps):
         text = f"mono sound at {hearing.rate:,} Hz, as a stream of steps {self.step_seconds * 1000:g} ms apart{through}"
         self.preparation = Preparation(hearing.origin, text + ", with silence around each clip" * any(hearing.silence))
 
+    @property
+    def leading_steps(self) -> int:
+        """Those that hear only the silence before a clip."""
+        return max(0, (self.hearing.silence[0] - (self.hearing.frames or 0)) // (self.hearing.hop or 1) + 1)
+
     def locate(self, index: int) -> str:
         return str(self._files[int(self.streams_of(index))])
 

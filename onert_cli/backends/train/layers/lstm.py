@@ -33,6 +33,9 @@ CELL = Gate(3, 7, _NEVER, 14, 22)
 OUTPUT = Gate(4, 8, 11, 15, 23)
 PROJECTION, PROJECTION_BIAS, HIDDEN_STATE, CELL_STATE = 16, 17, 18, 19
 _NORM_EPSILON = 1e-8
+# The integer kernels hold a gate's sum in 16 bits, of which 12 are fraction. It saturates before the recurrent term
+# is added, and again after it. Gradients pass straight through.
+_MOST_GATE_SUM = 8.0
 
 Gradients = defaultdict[int, Any]
 
@@ -72,6 +75,8 @@ class UnidirectionalSequenceLstm(Recurrent):
         self._check_operands(units, features)
         self.cell_clamp = self._clamp(node.input(CELL_STATE), node.options.get("cell_clip", 0))
         self.hidden_clamp = self._clamp(node.outputs[0], node.options.get("proj_clip", 0) if projects else 0)
+        is_integer = node.rounding and node.input(CELL_STATE).type == "int16" and OUTPUT.norm not in node.inputs
+        self.gate_clamp = Clamp(-_MOST_GATE_SUM, _MOST_GATE_SUM) if is_integer else None
         self._choose_parameters()
         self.give(self.sequence_shape(features))
 
@@ -129,13 +134,13 @@ class UnidirectionalSequenceLstm(Recurrent):
         recalled = self._recalled(step.old_h)
 
         def open_gate(gate: Gate, c: Array) -> Array:
-            total = from_x[gate] + self._recur(recalled, inputs[gate.recurrent].T)
+            total = self._saturated(from_x[gate], inputs[gate.bias]) + self._recur(recalled, inputs[gate.recurrent].T)
             if gate.peephole in inputs:
                 total += c * inputs[gate.peephole]
             if gate.norm in inputs:
                 step.standardized[gate] = Standardized.of(total, (-1,), _NORM_EPSILON, centred=True)
                 total = step.standardized[gate].values * inputs[gate.norm]
-            total += inputs[gate.bias]
+            total = self._saturated(total + inputs[gate.bias], 0)
             step.gates[gate] = self.activation(total) if gate == CELL else logistic(total)
             return step.gates[gate]
 
@@ -149,6 +154,11 @@ class UnidirectionalSequenceLstm(Recurrent):
             step.h = self.as_factor(step.h) @ inputs[PROJECTION].T + inputs.get(PROJECTION_BIAS, 0)
         self.hidden_clamp.apply(step.h)
         return step
+
+    def _saturated(self, total: Array, bias: Array | float) -> Array:
+        """As the kernel holds it with `bias` added, less that bias."""
+        clamp = self.gate_clamp
+        return total if clamp is None else np.asarray((total + bias).clip(clamp.low, clamp.high) - bias)
 
     def _recalled(self, h: Array) -> Array:
         return h if self.diagonal else self.as_factor(h)

@@ -64,11 +64,13 @@ class LstmFunction(NativeFunction):
         steps = [bind("copy", s[0], self._state(inputs[at])) for s, at in ((h, HIDDEN_STATE), (c, CELL_STATE))]
         for g, gate in enumerate(_GATES):
             bias = inputs[gate.bias].reshape(1, 1, 1, -1, 1)
-            steps.append(self.isa.product(*_factors(gates[:, g], x, inputs[gate.weights]), bias))
+            steps.append(self.isa.product(*_factors(gates[:, g], x, inputs[gate.weights]), bias, layer.gate_clamp))
         for t, now in enumerate(gates):
             admit, forget, output, candidate = now
             for total, gate in zip(now, _GATES, strict=True):
-                steps.append(self.isa.product(*_factors(total, h[t], inputs[gate.recurrent]), adds=True))
+                steps.append(
+                    self.isa.product(*_factors(total, h[t], inputs[gate.recurrent]), None, layer.gate_clamp, adds=True)
+                )
             steps += [
                 bind("logistic", now[:3], now[:3]),
                 bind("tanh", candidate, candidate),
