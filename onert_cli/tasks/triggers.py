@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from onert_cli.formats.manifest import Manifest
 from onert_cli.ir import Array
@@ -28,9 +27,9 @@ class Listening:
 
     def smoothed(self, scores: Array) -> Array:
         """From the first whole window on."""
-        return (
-            sliding_window_view(scores, self.window).mean(1, np.float64) if len(scores) >= self.window else scores[:0]
-        )
+        if len(scores) < self.window:
+            return scores[:0]
+        return np.convolve(scores, np.ones(self.window), "valid") / self.window
 
 
 class Triggers:

@@ -31,6 +31,8 @@ PEAK_LOSS = "peak-crossentropy"
 _PEAK, _TRIGGERS, _SECONDS = range(3)
 # Beyond this a sigmoid is 0 or 1 to any application, so training need not clip its input there.
 _SURE_LOGIT = 6.0
+# Its exponential fits in float64.
+_MOST_LOGIT = 700.0
 _LEAST_PROBABILITY, _LEAST_DOUBT = 1e-30, 1e-7
 # The rarer class is given this share of the weight at least.
 _LEAST_SHARE = 0.25
@@ -116,9 +118,10 @@ class WakeWord(Task):
         return _Counts(self)
 
     def count_right(self, outcome: Outcome) -> float:
+        listening, rows = self.listening, zip(outcome.answers, outcome.expected.tolist(), strict=True)
         return sum(
-            (self.listening.smoothed(scores[: int(label[SIZE])]) > self.listening.cutoff).any() == label[IS_POSITIVE]
-            for scores, label in zip(outcome.answers, outcome.expected, strict=True)
+            bool((listening.smoothed(scores[: int(label[SIZE])]) > listening.cutoff).any()) == label[IS_POSITIVE]
+            for scores, label in rows
         )
 
     def errors(self, outcome: Outcome) -> Array:
@@ -180,20 +183,21 @@ def _in_words(seconds: float) -> str:
 def peak_loss(
     listening: Listening, has_logits: bool, predictions: Sequence[Array], label: Array, class_weights: Array
 ) -> tuple[float, Sequence[Array]]:
-    """Binary cross-entropy of the highest mean over a window, in logs, since a sure model's scores are 0 or 1."""
+    """Binary cross-entropy of the highest mean over a window. A sure model's scores are 0 or 1, so it takes logits."""
     (scores,), is_positive = predictions, bool(label[IS_POSITIVE])
     values, gradient = scores[: int(label[SIZE])].astype(np.float64), np.zeros_like(scores)
-    if not has_logits:
+    if has_logits:
+        values = values.clip(-_MOST_LOGIT, _MOST_LOGIT)
+    else:
         yes = values.clip(_LEAST_PROBABILITY, 1 - _LEAST_DOUBT)
         values = np.log(yes) - np.log1p(-yes)
-    log_yes, log_no, window = -np.logaddexp(0, -values), -np.logaddexp(0, values), min(listening.window, len(values))
-    sums = [
-        np.logaddexp.reduce([each[at:][: len(each) - window + 1] for at in range(window)]) for each in (log_yes, log_no)
-    ]
+    window = min(listening.window, len(values))
+    log_yes, log_no = logs = -np.logaddexp(0, [-values, values])
+    sums = np.log(np.array([np.convolve(each, np.ones(window), "valid") for each in np.exp(logs)]))
     # Every clip begins with the same silence. A true one that peaked there would teach the model only a constant.
     first = min(listening.leading_steps, len(sums[0]) // 2) * is_positive
     peak = first + int((sums[0] - sums[1])[first:].argmax())
-    place, total = slice(peak, peak + window), sums[not is_positive][peak]
+    place, total = slice(peak, peak + window), sums[0 if is_positive else 1, peak]
     slopes = np.exp(log_yes[place] + log_no[place] - total) if has_logits else np.full(window, np.exp(-total))
     gradient[place] = slopes * (-1 if is_positive else 1) * class_weights[int(is_positive)]
     return math.log(window) - total, [gradient]

@@ -1,7 +1,7 @@
 """Augmentation of streams, which only those made of sound files have."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from onert_cli.errors import UsageError
 from onert_cli.ir import Array
 
 REVERSE = "reverse"
-# Features cost too much to make anew in each epoch.
+# Features cost too much to make anew in each epoch, or for each seed.
 _VERSIONS = 6
 # Of the true clips, the share that is played backwards when there are no others.
 _MOST_REVERSED = 0.4
@@ -37,17 +37,16 @@ def augment_streams(dataset: Streams, request: str, seed: int) -> tuple[Dataset,
     if not kinds or not isinstance(sounds, SoundSteps):
         return dataset, "none"
 
-    @cache
     def version(number: int) -> Drawn:
         reversals, takers = np.zeros(sounds.stream_count, bool), [each.take for each in dataset.labels]
         if REVERSE in kinds and isinstance(labels, PeakLabels):
-            reversals = _choose_reversals(labels.positives, seed, number)
+            reversals = _choose_reversals(labels.positives, number)
             takers = [partial(labels.take, positives=labels.positives & ~reversals)]
-        varied = sounds.varied(Variation(kinds, (seed, number), reversals))
+        varied = sounds.varied(Variation(kinds, number, reversals))
         return Drawn([feed.reading(Stretches(varied, dataset.cut))], takers)
 
     in_use = ",".join(kind for kind in offered if kind in kinds)
-    return replace(dataset, augmentation=lambda epoch: version(epoch % _VERSIONS)), in_use
+    return replace(dataset, augmentation=lambda epoch: version((seed + epoch) % _VERSIONS)), in_use
 
 
 def _share_to_reverse(positives: Array) -> float:
@@ -55,7 +54,7 @@ def _share_to_reverse(positives: Array) -> float:
     return _MOST_REVERSED * max(0.0, 1 - int((~positives).sum()) / max(1, int(positives.sum())))
 
 
-def _choose_reversals(positives: Array, seed: int, version: int) -> Array:
+def _choose_reversals(positives: Array, version: int) -> Array:
     """Each clip has its turn in about as many versions as any other."""
-    turns = (np.random.default_rng(seed).random(len(positives)) + version / _VERSIONS) % 1
+    turns = (np.random.default_rng(0).random(len(positives)) + version / _VERSIONS) % 1
     return np.asarray(positives & (turns < (_share_to_reverse(positives) or _MOST_REVERSED / 2)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ _BLOCK_SECONDS = 20
 _MOST_VARIED_SECONDS = 30
 # How much of the silence may move to the clip's other side; and decibels, the noise's below the sound.
 _SHIFT, _GAIN, _NOISE = 0.6, 9, (8, 45)
-_NOISY_SHARE = 0.7
+_NOISY_SHARE, _COLOURS, _NOISE_LENGTH = 0.7, 5, 1 << 17
 # Keeps these numbers apart from the shuffle's and the pictures'.
 _STREAM = 4
 
@@ -26,7 +27,7 @@ _STREAM = 4
 @dataclass(frozen=True)
 class Variation:
     kinds: Collection[str]
-    seeds: Sequence[int]
+    number: int
     # By clip, whether it is played backwards.
     reversals: Array
 
@@ -48,6 +49,7 @@ class SoundSteps(SpooledSteps):
         assert hearing.hop is not None
         self._files, self._clips, self.hearing, self._rate = files, clips, hearing, hearing.rate
         self.seconds, self.step_seconds = clips.lengths / hearing.rate, hearing.hop / hearing.rate
+        self._versions: dict[tuple[object, ...], SoundSteps] = {}
         front_end = hearing.front_end
         spool = Spool(front_end.dtype if front_end else np.int16 if hearing.takes_integers else np.float32)
         for clip, seconds in enumerate(self.seconds):
@@ -78,7 +80,12 @@ class SoundSteps(SpooledSteps):
         return str(self._files[int(self.streams_of(index))])
 
     def varied(self, variation: Variation) -> "SoundSteps":
-        return SoundSteps(self.name, self._files, self._clips, self.hearing, self.sample_shape, (self, variation))
+        key = (*sorted(variation.kinds), variation.number)
+        if key not in self._versions:
+            self._versions[key] = SoundSteps(
+                self.name, self._files, self._clips, self.hearing, self.sample_shape, (self, variation)
+            )
+        return self._versions[key]
 
     def _rows(self, blocks: Iterator[Array]) -> Iterator[Array]:
         if self.hearing.front_end is not None:
@@ -95,14 +102,15 @@ class SoundSteps(SpooledSteps):
         yield np.pad(block, (0, after))
 
     def _varied(self, clip: int, variation: Variation) -> Iterator[Array]:
-        random, kinds = np.random.default_rng([*variation.seeds, _STREAM, clip]), variation.kinds
+        random, kinds = np.random.default_rng([variation.number, _STREAM, clip]), variation.kinds
         sound, (before, after) = self._clips.read(clip), self.hearing.silence
         shift, gain, noise, level = random.random(4).tolist()
         moved = round(shift * _SHIFT * min(before, self._rate)) if "shift" in kinds else 0
         padded = np.pad(sound[::-1] if variation.reversals[clip] else sound, (before - moved, after + moved))
         if "noise" in kinds and noise < _NOISY_SHARE:
             loudness = np.sqrt(np.square(sound).mean()) * 10 ** (-np.interp(level, (0, 1), _NOISE) / 20)
-            padded += _coloured_noise(len(padded), random) * np.float32(loudness)
+            loop = np.roll(_noise(int(random.integers(_COLOURS))), random.integers(_NOISE_LENGTH))
+            padded += np.resize(loop, len(padded)) * np.float32(loudness)
         if "gain" in kinds:
             padded *= np.float32(10 ** (_GAIN * (2 * gain - 1) / 20))
         yield padded.clip(-1, 1)
@@ -115,9 +123,9 @@ def _in_blocks(spool: Spool, record: int, size: int) -> Iterator[Array]:
         start += size
 
 
-def _coloured_noise(length: int, random: np.random.Generator) -> Array:
-    """From white to brown, as rooms are, with a mean square of 1."""
-    size = 1 << (length - 1).bit_length()
-    slope = (1 + np.linspace(0, 100, size // 2 + 1, dtype=np.float32)) ** -np.float32(random.random())
-    noise = np.fft.irfft(np.fft.rfft(random.standard_normal(size, np.float32)) * slope, size)[:length]
+@cache
+def _noise(colour: int) -> Array:
+    """A loop with a mean square of 1. The colours run from white to brown, as rooms do."""
+    slope = (1 + np.linspace(0, 100, _NOISE_LENGTH // 2 + 1)) ** (-colour / (_COLOURS - 1))
+    noise = np.fft.irfft(np.fft.rfft(np.random.default_rng(colour).standard_normal(_NOISE_LENGTH)) * slope)
     return np.asarray(noise / np.sqrt(np.square(noise).mean()), np.float32)

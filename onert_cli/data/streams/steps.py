@@ -1,6 +1,7 @@
 """Sources whose samples are the steps of streams, one stream after another."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -46,11 +47,15 @@ class SpooledSteps(Steps):
     def take(self, indices: Array) -> Array:
         steps, streams = np.empty((len(indices), self._size), self.dtype), self.streams_of(indices)
         # One read serves each run of neighbours.
-        breaks = np.flatnonzero((np.diff(streams) != 0) | ~np.isin(np.diff(indices), (0, 1))) + 1
-        for start, stop in zip([0, *breaks], [*breaks, len(indices)] if len(indices) else [], strict=False):
-            offsets = (indices[start:stop] - self.bounds[streams[start]]) * self._advance
-            values = self._spool.read(int(streams[start]), int(offsets[0]), int(offsets[-1]) + self._size)
-            steps[start:stop] = np.lib.stride_tricks.sliding_window_view(values, self._size)[offsets - offsets[0]]
+        gaps = np.diff(indices)
+        breaks = (np.flatnonzero((streams[1:] != streams[:-1]) | (gaps < 0) | (gaps > 1)) + 1).tolist()
+        offsets = (indices - self.bounds[streams]) * self._advance
+        for start, stop in pairwise([0, *breaks, len(indices)] if len(indices) else []):
+            values = self._spool.read(int(streams[start]), int(offsets[start]), int(offsets[stop - 1]) + self._size)
+            shape, strides = (len(values) - self._size + 1, self._size), values.strides * 2
+            steps[start:stop] = np.ndarray(shape, values.dtype, values, 0, strides)[
+                offsets[start:stop] - offsets[start]
+            ]
         return steps.reshape(len(indices), *self.sample_shape)
 
     def locate(self, index: int) -> str:
