@@ -32,7 +32,7 @@ PLAIN_NAMES = ("1", "positive", "positives", "pos", "true", "wake", "wakeword", 
 _KNOWS_THE_WORD = 0.15
 _SCORED_CLIPS, _ENOUGH_OLD_CLIPS, _STAND_INS = 400, 8, 48
 # A change moves no value by more than this share of the data's spread, and they end at this loss.
-_CHANGES, _STEP, _SURE_LOSS = 80, 0.3, 5e-4
+_CHANGES, _STEP, _SURE_LOSS = 80, 0.3, 1e-6
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,14 @@ def plan_word_change(file: ModelFile, network: Network, machine: Machine, data: 
         return WordChange()
     if start["false_trigger_count"] >= _ENOUGH_OLD_CLIPS:
         return WordChange(is_new=True)
-    events.note(
-        "The model does not know this word, so it is made to forget its old one, with stand-ins for clips of that. "
-        "To be sure, add real ones to the negatives."
+    events.warn(
+        "The word is new to the model, and the negatives seem to lack its old one. Made-up sounds stand in for that, "
+        "but it may still trigger the model: add clips of it, or test it."
     )
-    return WordChange(True, _stand_ins(network, machine, data.across_classes(_STAND_INS), data.cut.length))
+    negatives, chosen = data.subset(np.flatnonzero(data.classes() == 0)), data.across_classes(_STAND_INS)
+    if not network.graph.states and len(negatives):
+        chosen = negatives.at_most(_STAND_INS, 0)
+    return WordChange(True, _stand_ins(network, machine, chosen, data.cut.length))
 
 
 def _stand_ins(network: Network, machine: Machine, chosen: Dataset, length: int) -> Dataset:
@@ -76,7 +79,12 @@ def _triggering(network: Network, machine: Machine, chosen: Dataset) -> Array:
     values, quantization = batch.inputs[0][:], chosen.feeds[0].spec.operand.quantization
     if quantization is not None and values.dtype.kind != "f":
         values = quantization.dequantize(values, values.ndim)
-    values = values.astype(np.float32).reshape(len(chosen), -1)
+    frames = values.astype(np.float32).reshape(len(chosen), -1, values.shape[-1])
+    if not network.graph.states:
+        # Each step then has a window of its own, and all but one would go on holding the new word.
+        are_true = batch.expected[0][:, IS_POSITIVE] > 0
+        frames[are_true] = frames[are_true, ::-1]
+    values = frames.reshape(len(chosen), -1)
     low, high, step = values.min(), values.max(), _STEP * values.std()
     batch.expected[0][:, IS_POSITIVE] = 1
     inputs, gradient = network.inputs_of(batch, 1.0) | {entry: values}, np.zeros_like(values)
