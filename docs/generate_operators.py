@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onert_cli.backends.train.layers import LAYERS
 from onert_cli.backends.train.layers.base import Layer
+from onert_cli.compiler.expansions import EXPANSIONS
 from onert_cli.compiler.support import INLINED
 
 PAGE = Path(__file__).with_name("operators.md")
@@ -29,7 +30,13 @@ on the path to a tensor that is needed.
 
 The compiler replaces {inlined} by their subgraphs. A WHILE is unrolled, so its trip count
 must not depend on the data. That is how Keras exports LSTM, GRU and SimpleRNN: they train through time, and
-the weights are written back into the loop's body.
+the weights are written back into the loop's body. An IF on the data runs both branches, and each sample takes its own.
+
+It also replaces these by simpler operators: {expanded}. The lists are those of Keras loops that were converted with
+`SELECT_TF_OPS`, and their indices must not depend on the data.
+
+Resource variables are [state](streams.md) or [weights](training.md#graphs): CALL_ONCE, VAR_HANDLE, READ_VARIABLE and
+ASSIGN_VARIABLE.
 """
 
 ADDING = """\
@@ -50,10 +57,10 @@ def _row(layer: type[Layer]) -> str:
 
 
 def render() -> str:
-    parts = [INTRODUCTION.format(count=len(LAYERS), inlined=" and ".join(INLINED))]
+    parts = [INTRODUCTION.format(count=len(LAYERS), inlined=", ".join(INLINED), expanded=", ".join(EXPANSIONS))]
     layers = sorted(LAYERS.values(), key=lambda layer: (layer.__module__, layer.opcode))
     for module, family in groupby(layers, inspect.getmodule):
-        title = module.__name__.rpartition(".")[2].capitalize().replace("Lstm", "LSTM")
+        title = module.__name__.rpartition(".")[2].capitalize().replace("Lstm", "LSTM").replace("Svdf", "SVDF")
         summary = module.__doc__.partition("\n")[0]
         table = "\n".join(["| Operator | Gradient | Notes |", "|---|---|---|", *map(_row, family)])
         parts.append(f"## {title}\n\n{summary}\n\n{table}\n")

@@ -21,6 +21,8 @@ from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.formats.input_metadata import InputDescription, describe_inputs
 from onert_cli.formats.label_files import model_path
+from onert_cli.ir import Model
+from onert_cli.network.feedback import suggest_feedback
 from onert_cli.network.hearing_choice import choose_hearing
 from onert_cli.network.sentence_loading import SentenceOpener
 from onert_cli.options import DataOptions, flag
@@ -70,7 +72,7 @@ class DataOpener:
         if missing := [f"'{port.name}'" for port in wanted if port not in given]:
             raise DataError(
                 f"No data is given for the input {', '.join(missing)}. Pass {flag} NAME=PATH for each, one .npz file "
-                "with an array named after each, or in Python a dict."
+                "with an array named after each, or in Python a dict." + _about_feedback(model)
             )
         for warning in doubt_order(model, "inputs", data, sum(name is None for name, _ in data), flag):
             self._events.warn(warning)
@@ -94,6 +96,11 @@ class DataOpener:
     def _choose_hearing(self, port: Port, wanted: Wanted, options: DataOptions) -> Hearing:
         operand, stated = self._file.model.main.operands[port.tensor], self._described.audio.get(port.position or 0)
         return choose_hearing(wanted, operand, stated, options, model_path(self._file))
+
+
+def _about_feedback(model: Model) -> str:
+    pairs = " ".join(f"--state {old.name}={new.name}" for old, new in suggest_feedback(model))
+    return f" If the application feeds outputs back, say so, as with {pairs}." * bool(pairs)
 
 
 def refuse_idle_flags(options: DataOptions, sources: Sequence[Source]) -> None:
