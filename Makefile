@@ -3,8 +3,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 NATIVE = onert_cli/backends/train/native
 CORPUS ?= $(ONERT_TRAIN_CORPUS)
-# The models of the corpus that must be refused: one keeps state between calls, and one loops on its data.
-REFUSED ?= mww_okay_nabu_v2_int8 one_while
+# The models of the corpus that must be refused: this one loops on its data.
+REFUSED ?= one_while
 
 .PHONY: demo test test-install lint corpus fuzz bench quality build docs schema
 

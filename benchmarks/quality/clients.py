@@ -121,6 +121,18 @@ def mediapipe_sounds(model: Path, samples: Samples) -> Array:
         return _best_names(classifier.classify(clip)[0] for clip in clips)
 
 
+def micro_wake_word(model: Path, samples: Samples) -> Array:
+    """Whether each clip triggers it, by its manifest, with a second of silence before and half a second after."""
+    client, soundfile = library("pymicro_wakeword"), library("soundfile")
+
+    def triggers(path: str) -> bool:
+        listener = client.MicroWakeWord.from_config(model.with_suffix(".json"))
+        sound = np.pad(soundfile.read(path, dtype="int16")[0], (16000, 8000))
+        return any(map(listener.process_streaming, client.MicroWakeWordFeatures().process_streaming(sound.tobytes())))
+
+    return np.array([triggers(str(path)) for path in samples.x])
+
+
 def mediapipe_sentences(model: Path, samples: Samples) -> Array:
     with library("mediapipe").tasks.text.TextClassifier.create_from_model_path(str(model)) as classifier:
         return _best_names(classifier.classify(str(sentence)) for sentence in samples.x)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from benchmarks.quality.places import locate
-from benchmarks.quality.samples import MAE, MEAN_RECALL, MSE, Array, Data, Parts, Samples
+from benchmarks.quality.samples import MAE, MEAN_RECALL, MSE, Array, Data, Metric, Parts, Samples
 
 _HOURS_AHEAD = 6
 # A sample of the autoencoder is this many frames of a spectrogram, and the next starts one frame later.
@@ -134,6 +134,14 @@ def _shifted_sine() -> Parts:
 
 SIGNS = Data(lambda: _both(lambda part: _class_folders(f"tasks/signs/{part}")))
 SPOKEN_DIGITS = Data(lambda: _both(lambda part: _class_folders(f"tasks/digits/{part}")))
+WAKE_WORD = "computer"
+WAKE_FOUND = Data(
+    lambda: _both(lambda part: _class_folders(f"tasks/wake/{part}")),
+    Metric("found", lambda triggers, words: 100 * triggers[words == WAKE_WORD].mean()),
+)
+WAKE_FALSE = Data(
+    WAKE_FOUND.load, Metric("false triggers", lambda triggers, words: 100 * triggers[words != WAKE_WORD].mean(), False)
+)
 INTENTS = Data(lambda: _both(_intents))
 ALL_INTENTS = Data(lambda: _both(lambda part: _intents(part, "all")))
 INTENT_WORDS = Data(_intent_words)

@@ -45,6 +45,7 @@ ARRAYS = Route(feeds.arrays, clients.litert)
 PIXELS = Route(feeds.class_folders, clients.litert_pictures)
 PHOTOS = Route(feeds.class_folders, clients.mediapipe_pictures)
 SOUNDS = Route(feeds.class_folders, clients.mediapipe_sounds, "")
+WAKING = Route(feeds.class_folders, clients.micro_wake_word)
 SENTENCES = Route(feeds.sentence_table, clients.mediapipe_sentences, "--label-column label")
 SERIES = Route(feeds.long_table, clients.litert, "--label-column label --window-step 1")
 OBJECTS = Route(boxes.coco_files, boxes.mediapipe_boxes)
@@ -62,6 +63,7 @@ DETECTOR = Grid((3e-3, 1e-2), (15,))
 
 PUBLIC, EXPORTED, MODELS = "corpus/public/", "corpus/exported/", "tasks/models/"
 SSD, SSD_FLAGS = PUBLIC + "sup_ssd_mobilenet_uint8_meta", "--classes 3 --max-detections 100"
+WAKE_FLAGS = f"--positive {sets.WAKE_WORD}"
 MASK_FLAGS = "--classes 3 --input-mean 127.5 --input-std 127.5"
 
 JOBS = [
@@ -70,6 +72,8 @@ JOBS = [
     Job("signs-automl", MODELS + "automl_labeler_uint8", sets.SIGNS, PHOTOS, NARROW, "--classes 10", 93),
     Job("signs-vww", PUBLIC + "tiny_vww_int8", sets.SIGNS, PIXELS, MEDIUM, "--classes 10", 85),
     Job("digits-yamnet", PUBLIC + "sup_yamnet_meta", sets.SPOKEN_DIGITS, SOUNDS, LONG_EPOCHS, "--classes 10", 93),
+    Job("wake-found", MODELS + "mww_alexa_v2", sets.WAKE_FOUND, WAKING, NARROW, WAKE_FLAGS, 92),
+    Job("wake-false", MODELS + "mww_alexa_v2", sets.WAKE_FALSE, WAKING, NARROW, WAKE_FLAGS, 2),
     Job("intents-regex", PUBLIC + "sup_text_regex_meta", sets.INTENTS, SENTENCES, WIDE, "--classes 6", 93),
     Job("intents-minilm", MODELS + "minilm_dynrange_meta", sets.INTENTS, SENTENCES, HEAD, "--classes 6", 97.5),
     Job("intents-77-minilm", MODELS + "minilm_dynrange_meta", sets.ALL_INTENTS, SENTENCES, HEAD, "--classes 77"),

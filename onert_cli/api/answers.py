@@ -23,6 +23,7 @@ from onert_cli.formats import read_description
 from onert_cli.ir import Array
 from onert_cli.network.answers import name_sample
 from onert_cli.network.class_names import ClassNamer
+from onert_cli.network.listening import announce_listening
 from onert_cli.options import DataOptions, PathLike
 from onert_cli.results import PredictResult
 from onert_cli.tasks.classification import Classification
@@ -65,6 +66,7 @@ def run_answers(
     predictions = prepared.run(options, events)
     source, indices = prepared.source, prepared.answered
     if isinstance(source, SoundSteps) and prepared.listening is not None:
+        announce_listening(prepared.file, prepared.listening, events)
         answers = _triggers(predictions, source, prepared.listening, options.positive)
     else:
         if isinstance(source, SoundSteps):
@@ -85,7 +87,7 @@ def run_answers(
 def _triggers(predictions: Predictions, sounds: SoundSteps, listening: Listening, word: str | None) -> list[Answer]:
     """For each clip: whether it triggers and how often, and its highest smoothed score and when."""
     (scores,), answers = predictions.outputs.values(), []
-    word = word or (listening.manifest and listening.manifest.word) or "1"
+    word = word or (listening.manifest and listening.manifest.word) or "positive"
     before = sounds.hearing.silence[0] - (sounds.hearing.frames or 0)
     for first, end in pairwise(sounds.bounds.tolist()):
         heard = Triggers(listening).add(scores[first:end].ravel())

@@ -14,7 +14,7 @@ from onert_cli.formats import ModelFile, check_output, check_writable, output_fo
 from onert_cli.formats.bundle import Bundle
 from onert_cli.formats.c_array import headers_beside, states
 from onert_cli.formats.label_files import LabelFile
-from onert_cli.formats.manifest import Manifest
+from onert_cli.formats.manifest import Manifest, refuse_replacing_manifests
 from onert_cli.formats.output import output_container, source_to_keep
 from onert_cli.onert.settings import circle_plus_metadata, circle_plus_warnings
 from onert_cli.options import FitOptions, PathLike
@@ -27,6 +27,7 @@ from onert_cli.training.settings import Settings
 def check_destinations(file: ModelFile, model: PathLike, output: PathLike, options: FitOptions, *data: Any) -> None:
     extras = {"--report": options.report, "--checkpoint": options.checkpoint}
     refuse_overwriting(extras, model)
+    refuse_replacing_manifests(extras)
     read = paths_in(*data, options.val_data, options.val_labels, options.retain, *options.files)
     refuse_overwriting({"--output": output, **extras}, None, read)
     check_output(file, output)

@@ -1,7 +1,7 @@
 """`evaluate`: loss and metrics."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -16,6 +16,7 @@ from onert_cli.errors import DataError, OnertTrainError, RejectedError, UsageErr
 from onert_cli.events import Events
 from onert_cli.files import check_destination, refuse_overwriting
 from onert_cli.formats import ModelFile, read_model
+from onert_cli.formats.manifest import refuse_replacing_manifests
 from onert_cli.ir.decisions import scores_behind
 from onert_cli.network import advice
 from onert_cli.network.answers import AnswerRecord
@@ -31,6 +32,7 @@ from onert_cli.options import EvaluateOptions, PathLike
 from onert_cli.report import mistake_sections, write_evaluation_report
 from onert_cli.results import EvaluateResult, Score
 from onert_cli.tasks.outputs import NewHead
+from onert_cli.tasks.wake_word import WakeWord
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class _Scored:
 def run_evaluate(model: PathLike, data: Any, labels: Any, options: EvaluateOptions, events: Events) -> EvaluateResult:
     gates = [Gate.parse(text, has_baseline=options.baseline is not None) for text in options.require]
     refuse_overwriting({"--report": options.report}, model, paths_in(data, labels, options.baseline, *options.files))
+    refuse_replacing_manifests({"--report": options.report})
     if options.report is not None:
         check_destination(options.report)
     # Of two models, --member is for whichever has members.
@@ -116,6 +119,9 @@ def _score_baseline(
     file: ModelFile, own: Problem, data: Any, labels: Any, options: EvaluateOptions, machine: Machine, events: Events
 ) -> _Scored:
     """It gets the data as its own application would prepare it, and has its own order of classes."""
+    if isinstance(own.tasks[0], WakeWord):
+        # Its manifest may have another word.
+        options = replace(options, positive=own.tasks[0].class_name(1))
     score = partial(_score, file, data, labels, options, machine, _BaselineEvents(events))
     try:
         return score()

@@ -65,7 +65,7 @@ def run_fit(
         if cluster.rank == 0:
             beside = label_files_beside(file, job.file, job.problem.tasks, output, bool(job.new_head))
             starts = score_start(job, machine, scored, events)
-            manifest = manifest_beside(file, job.problem.tasks[0], output, job.changes_word, events)
+            manifest = manifest_beside(file, job.problem.tasks[0], output, job.changes_word, options, events)
             # A gate that names no metric of this model must fail now, not after training.
             apply_gates(gates, starts[0], job.problem.tasks)
 

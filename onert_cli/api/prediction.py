@@ -22,6 +22,7 @@ from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.files import atomic_file, check_destination, refuse_overwriting
 from onert_cli.formats import ModelFile, read_model
+from onert_cli.formats.manifest import refuse_replacing_manifests
 from onert_cli.ir import Array, Model
 from onert_cli.network.evidence import weigh_pixel_scale
 from onert_cli.network.loader_choice import plain_loader
@@ -45,10 +46,10 @@ class Predictions:
     # Those of the streams, if the rows are steps or have been put back into streams.
     lengths: Array | None = None
 
-    def by_stream(self) -> "Predictions":
+    def by_stream(self, steps: int) -> "Predictions":
         """[streams, steps, ...], with NaN after the end of a short stream, or -1 among integers."""
         assert self.lengths is not None
-        are_real, outputs = np.arange(self.lengths.max()) < self.lengths[:, None], {}
+        are_real, outputs = np.arange(steps) < self.lengths[:, None], {}
         for name, rows in self.outputs.items():
             padding = np.array(np.nan if rows.dtype.kind in "fc" else -1).astype(rows.dtype)
             outputs[name] = np.full((*are_real.shape, *rows.shape[1:]), padding)
@@ -168,6 +169,7 @@ def prepare_prediction(
     file = enter_signature(file, options, events, lambda loader: load(loader_for(loader.file, loader.events)))
     if output is not None:
         refuse_overwriting({"--output": output}, model, paths_in(data, *options.files))
+        refuse_replacing_manifests({"--output": output})
         check_destination(output)
     problem, dataset = load(loader := loader_for(file, events))
     listening = loader.listening if isinstance(loader, StreamLoader) and not tensors else None
@@ -189,7 +191,7 @@ def run_predict(
         raise UsageError(f"There are {count} outputs, so name a .npz file, or choose one with --tensor NAME.")
     predictions = prepared.run(options, events)
     if isinstance(prepared.source, Steps) and not prepared.source.is_bare:
-        predictions = predictions.by_stream()
+        predictions = predictions.by_stream(prepared.source.padded_length)
     if output is not None:
         events.saving(output)
         _save(output, predictions.outputs)

@@ -15,6 +15,7 @@ from onert_cli.ir import Array, Operand, Operation, OperatorId
 # By the operand that stands for a list, its items. Loops are unrolled, so a list exists only at compile time.
 TensorLists = dict[int, tuple[int | None, ...]]
 
+BIDIRECTIONAL_LSTM, BIDIRECTIONAL_STATES = "BIDIRECTIONAL_SEQUENCE_LSTM", range(35, 39)
 _AUXILIARY = 39
 # For each direction, where its weights, its states and its weights for the auxiliary input begin.
 _DIRECTIONS = ((1, 35, 40), (18, 37, 44))
@@ -120,15 +121,20 @@ def _bidirectional_lstm(site: Expansion) -> list[int]:
     if auxiliary is not None and has_weights:
         x = site.emit("CONCATENATION", site.operand(x), x, auxiliary, axis=-1)
     behind = x if auxiliary is None or has_weights else auxiliary
-    forward = _one_direction(site, x, *_DIRECTIONS[0])
-    backward = _one_direction(site, site.emit("REVERSE_V2", site.operand(behind), behind, time_axis), *_DIRECTIONS[1])
-    backward = site.emit("REVERSE_V2", site.declared[site.operation.outputs[-1]], backward, time_axis)
+    # In a stream, the states that it ends with follow its own outputs.
+    ends = site.operation.outputs[1 if options.get("merge_outputs") else 2 :]
+    forward, *first_ends = _one_direction(site, x, ends[:2], *_DIRECTIONS[0])
+    behind = site.emit("REVERSE_V2", site.operand(behind), behind, time_axis)
+    backward, *second_ends = _one_direction(site, behind, ends[2:], *_DIRECTIONS[1])
+    backward = site.emit("REVERSE_V2", site.declared[site.operation.outputs[-1 - len(ends)]], backward, time_axis)
     if options.get("merge_outputs"):
-        return [site.emit("CONCATENATION", site.result, forward, backward, axis=-1)]
-    return [forward, backward]
+        return [site.emit("CONCATENATION", site.result, forward, backward, axis=-1), *first_ends, *second_ends]
+    return [forward, backward, *first_ends, *second_ends]
 
 
-def _one_direction(site: Expansion, x: int, weights: int, states: int, auxiliary_weights: int) -> int:
+def _one_direction(
+    site: Expansion, x: int, ends: Sequence[int], weights: int, states: int, auxiliary_weights: int
+) -> Sequence[int]:
     positions = {own: weights + own - 1 for own in range(1, PROJECTION_BIAS + 1)}
     positions |= {0: 0, HIDDEN_STATE: states, CELL_STATE: states + 1}
     inputs = {own: site.inputs[position] for own, position in positions.items() if position in site.inputs} | {0: x}
@@ -140,10 +146,10 @@ def _one_direction(site: Expansion, x: int, weights: int, states: int, auxiliary
         site.operation,
         opcode=UnidirectionalSequenceLstm.opcode,
         inputs=tuple(stated),
-        outputs=site.operation.outputs[:1],
+        outputs=(site.operation.outputs[0], *ends),
         options={"time_major": True, **site.operation.options},
     )
-    return site.builder.emit(operation, inputs, site.declared, site.origin)[0]
+    return site.builder.emit(operation, inputs, site.declared, site.origin)
 
 
 _LIST_OPERATORS = {
@@ -157,5 +163,5 @@ _LIST_OPERATORS = {
 TENSOR_LISTS = {f"FlexTensorList{name}": expand for name, expand in _LIST_OPERATORS.items()}
 EXPANSIONS: Mapping[str, Callable[[Expansion], list[int]]] = {
     **TENSOR_LISTS,
-    "BIDIRECTIONAL_SEQUENCE_LSTM": _bidirectional_lstm,
+    BIDIRECTIONAL_LSTM: _bidirectional_lstm,
 }

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from onert_cli.backends.train.layers import LAYERS
 from onert_cli.backends.train.layers.recurrent import Recurrent
+from onert_cli.compiler.expansions import BIDIRECTIONAL_LSTM, BIDIRECTIONAL_STATES
 from onert_cli.compiler.variables import (
     ASSIGN,
     READ,
@@ -94,7 +95,10 @@ class _Pass:
         if variable := variable_of(operation, self.handles):
             return self._read(operation, variable) if operation.opcode == READ else self._assign(operation, variable)
         if self.threads_layers and layer is not None and issubclass(layer, Recurrent):
-            return self._thread_states(operation, layer)
+            return self._thread_states(operation, layer.state_inputs, layer.takes_one_step)
+        if self.threads_layers and operation.opcode == BIDIRECTIONAL_LSTM:
+            operation = replace(operation, options={"time_major": True, **operation.options})
+            return self._thread_states(operation, BIDIRECTIONAL_STATES, False)
         if operation.opcode != "CALL_ONCE" and any(map(self._assigns_variables, callees(operation))):
             self.faults.append(f"It assigns resource variables inside {operation.opcode}, which cannot be followed.")
         if operation.opcode == "TRANSPOSE_CONV" and self.varying.intersection(operation.inputs[:1]):
@@ -133,17 +137,18 @@ class _Pass:
         if (read.type, read.quantization) != (written.type, written.quantization):
             self.faults.append(f"It reads the variable '{variable[1]}' with another type or scale than it assigns.")
 
-    def _thread_states(self, operation: Operation, layer: type[Recurrent]) -> Operation:
+    def _thread_states(self, operation: Operation, positions: Sequence[int], is_one_step: bool) -> Operation:
         inputs, outputs = list(operation.inputs), list(operation.outputs)
-        states = [inputs[position] if position < len(inputs) else None for position in layer.state_inputs]
+        states = [inputs[position] if position < len(inputs) else None for position in positions]
         variables = [index for index in states if index is not None and self.operands[index].is_variable]
-        if len(variables) < len(states) or len(outputs) != 1 or inputs[0] is None:
+        results = 1 + (operation.opcode == BIDIRECTIONAL_LSTM and not operation.options.get("merge_outputs"))
+        if len(variables) < len(states) or len(outputs) != results or inputs[0] is None:
             return operation
-        for position, index in zip(layer.state_inputs, variables, strict=True):
+        for position, index in zip(positions, variables, strict=True):
             self.old.setdefault(index, index)
             inputs[position], self.now[index] = self.now.get(index, index), self._add(index)
             outputs.append(self.now[index])
-            self.single_steps[index] += layer.takes_one_step or self._takes_one_step(operation)
+            self.single_steps[index] += is_one_step or self._takes_one_step(operation)
         return replace(operation, inputs=tuple(inputs), outputs=tuple(outputs))
 
     def _takes_one_step(self, operation: Operation) -> bool:

@@ -122,3 +122,23 @@ class Picked(View):
 
     def locate(self, index: int) -> str:
         return self._source.locate(int(self._places[index]))
+
+
+class LastOfRows(Picked):
+    """From a label for each row, those of samples that are `count` rows long and end at `places`."""
+
+    def __init__(self, source: Source, places: Array, count: int) -> None:
+        super().__init__(source, places)
+        self.count = count
+
+    def all_rows(self) -> Source:
+        return _AllRows(self._source, self._places[:, None] + np.arange(1 - self.count, 1))
+
+
+class _AllRows(Picked):
+    def __init__(self, source: Source, places: Array) -> None:
+        super().__init__(source, places[:, 0])
+        self._rows, self.sample_shape, self.is_flat = places, (places.shape[1], *source.sample_shape), False
+
+    def take(self, indices: Array) -> Array:
+        return self._source.take(self._rows[indices].ravel()).reshape(len(indices), *self.sample_shape)

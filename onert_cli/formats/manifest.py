@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from onert_cli import limits
-from onert_cli.errors import DataError
+from onert_cli.errors import DataError, UsageError
+from onert_cli.options import PathLike
 from onert_cli.text_files import read_text_file
 
 # Version 1 has no feature_step_size.
@@ -49,9 +50,22 @@ def find_manifest(model: Path) -> Manifest | None:
 def manifest_of(model: Path, path: Path) -> Mapping[str, Any] | None:
     """The file's content, if it is a manifest that names this model."""
     with suppress(DataError):
-        if (document := _read(path)) is not None and str(document.get("model")).rpartition("/")[2] == model.name:
+        if (document := _read(path)) is not None and _model_name(document) == model.name:
             return document
     return None
+
+
+def refuse_replacing_manifests(written: Mapping[str, PathLike | None]) -> None:
+    """By their flags, files that are to hold something else."""
+    for flag, path in written.items():
+        with suppress(DataError):
+            if path is not None and Path(path).suffix.lower() == ".json" and os.path.isfile(path) and _read(Path(path)):
+                raise UsageError(f"{flag} {path} would overwrite a model's manifest. Name another file.")
+
+
+def _model_name(document: Mapping[str, Any]) -> str:
+    """It may be given by a URL."""
+    return str(document.get("model")).partition("?")[0].rpartition("/")[2]
 
 
 def _read(path: Path) -> Mapping[str, Any] | None:

@@ -42,7 +42,7 @@ def _about_training_classes(task: Task, counts: Array, options: FitOptions) -> I
     present, absent = _names(task, counts > 0), _names(task, (counts == 0) & ~is_new)
     if missing := _names(task, (counts == 0) & is_new):
         yield f"There are no training samples for the new classes {quote_some(missing, 10)}."
-    if absent and options.retain is None and options.epochs != 0:
+    if absent and task.takes_retain and options.retain is None and options.epochs != 0:
         keeping = "Add samples of them, or pass unlabelled ones with --retain."
         if options.add_classes and not counts[~is_new].any():
             yield f"There are no samples of the old classes, so the model will forget them. {keeping}"

@@ -71,8 +71,8 @@ class DataOpener:
         given = assign_inputs(model, data, flag)
         if missing := [f"'{port.name}'" for port in wanted if port not in given]:
             raise DataError(
-                f"No data is given for the input {', '.join(missing)}. Pass {flag} NAME=PATH for each, one .npz file "
-                "with an array named after each, or in Python a dict." + _about_feedback(model)
+                f"No data is given for the input{'s' * (len(missing) > 1)} {', '.join(missing)}. Pass {flag} NAME=PATH "
+                "for each, one .npz file with an array named after each, or in Python a dict." + _about_feedback(model)
             )
         for warning in doubt_order(model, "inputs", data, sum(name is None for name, _ in data), flag):
             self._events.warn(warning)

@@ -70,7 +70,10 @@ class Gate:
             rows = [rows[place] for place in named] or [row for row in rows if str(row["index"]) == self.subject]
         if not rows or not any(metric in row for row in every):
             about = f" for '{self.subject}'" if self.subject else ""
-            raise UsageError(f"--require '{self.text}': this model and these labels give no {self.metric}{about}.")
+            need = " It needs a negative recording of 30 seconds or more." * self.metric.endswith("per_hour")
+            raise UsageError(
+                f"--require '{self.text}': this model and these labels give no {self.metric}{about}.{need}"
+            )
         values = [value for row in rows if (value := figures(row).get(metric)) is not None and row["samples"]]
         worst = min if self.comparison.startswith(">") else max
         return worst(values) if len(values) == len(rows) else None

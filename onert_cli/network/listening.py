@@ -4,12 +4,14 @@ from onert_cli.compiler.state import make_explicit
 from onert_cli.data.naming import input_ports, output_ports
 from onert_cli.data.shapes import squeeze
 from onert_cli.data.sound import micro_features
+from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.formats.label_files import model_path
 from onert_cli.formats.manifest import find_manifest
 from onert_cli.ir import Clamp, Operand
 from onert_cli.network.hearing_choice import MICRO_STEPS_MS, OPEN_WAKE_WORD, likely_front_end
 from onert_cli.tasks.triggers import Listening
+from onert_cli.wording import plural
 
 # As most of the published manifests have them.
 _USUAL_CUTOFF, _USUAL_WINDOW = 0.9, 5
@@ -34,6 +36,20 @@ def find_listening(file: ModelFile, front_end: str | None = None) -> Listening |
     # Only the models of version 2 take several frames a call, and theirs are 10 ms apart.
     usual = _MICRO_BY_STEP[10] if x.size > micro_features.CHANNELS else None
     return Listening(_USUAL_CUTOFF, _USUAL_WINDOW, None, front_end or usual)
+
+
+def announce_listening(file: ModelFile, listening: Listening, events: Events) -> None:
+    rule = f"the mean of {plural(listening.window, 'score')}" if listening.window > 1 else "the score"
+    rule = f"triggers when {rule} passes {listening.cutoff:g}"
+    if listening.manifest is not None:
+        events.note(f"By {listening.manifest.path}, the model {rule}.")
+    elif listening.window > 1:
+        events.warn(
+            f"No manifest beside {file.name} names it, so it is assumed that the model {rule}. ESPHome needs one, "
+            f"and `fit` only copies one: save the model's own as {model_path(file).with_suffix('.json')}."
+        )
+    else:
+        events.note(f"The model {rule}.")
 
 
 def spans_micro_features(operand: Operand) -> bool:

@@ -55,26 +55,27 @@ def plan_word_change(file: ModelFile, network: Network, machine: Machine, data: 
         return WordChange()
     if start["false_trigger_count"] >= _ENOUGH_OLD_CLIPS:
         return WordChange(is_new=True)
-    events.warn(
-        "The word is new to the model, and the negatives seem to lack its old one. Made-up sounds stand in for that, "
-        "but it may still trigger the model: add clips of it, or test it."
-    )
     negatives, chosen = data.subset(np.flatnonzero(data.classes() == 0)), data.across_classes(_STAND_INS)
     if not network.graph.states and len(negatives):
         chosen = negatives.at_most(_STAND_INS, 0)
-    return WordChange(True, _stand_ins(network, machine, chosen, data.cut.length))
+    values = _triggering(network, machine, chosen, task.listening.cutoff)
+    doubt = "Made-up sounds stand in for that, but it" if len(values) else "That"
+    events.warn(
+        f"The word is new to the model, and the negatives seem to lack its old one. {doubt} may still trigger the "
+        "model: add clips of it, or test it."
+    )
+    return WordChange(True, _stand_ins(task, chosen.feeds[0], values, data.cut.length) if len(values) else None)
 
 
-def _stand_ins(network: Network, machine: Machine, chosen: Dataset, length: int) -> Dataset:
-    (feed,), (task,) = chosen.feeds, network.tasks
-    values = _triggering(network, machine, chosen)
-    name, cut = "the stand-ins for the old word", Cut(np.arange(len(chosen) + 1) * length, length)
+def _stand_ins(task: WakeWord, feed: Feed, values: Array, length: int) -> Dataset:
+    name, cut = "the stand-ins for the old word", Cut(np.arange(len(values) + 1) * length, length)
     steps = Feed(feed.spec, ArraySource(values.reshape(-1, *feed.spec.sample_shape), name), None)
-    labels = task.read_labels(ArraySource(np.zeros(len(chosen), np.uint8), name))
+    labels = task.read_labels(ArraySource(np.zeros(len(values), np.uint8), name))
     return Streams.of([steps], [PeakLabels(labels, cut)], cut)
 
 
-def _triggering(network: Network, machine: Machine, chosen: Dataset) -> Array:
+def _triggering(network: Network, machine: Machine, chosen: Dataset, cutoff: float) -> Array:
+    """Those that never come to trigger it are left out: they may be true clips still."""
     (entry,), (batch,) = network.entries, chosen.in_order(len(chosen))
     values, quantization = batch.inputs[0][:], chosen.feeds[0].spec.operand.quantization
     if quantization is not None and values.dtype.kind != "f":
@@ -94,4 +95,4 @@ def _triggering(network: Network, machine: Machine, chosen: Dataset) -> Array:
         (losses,) = executor.run(len(chosen), inputs, True, {entry: gradient}).values()
         values -= step * (losses > _SURE_LOSS) * gradient / (np.abs(gradient).max(1, keepdims=True) + 1e-30)
         np.clip(values, low, high, out=values)
-    return values
+    return np.asarray(values[losses.ravel() < -np.log(cutoff)])

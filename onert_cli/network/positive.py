@@ -44,5 +44,6 @@ def as_yes_or_no(source: Source, output: Output, positive: str, is_needed: bool,
         absence = f"{source.name} has no class '{positive}', only {quote_some(names)}."
         if is_needed:
             raise DataError(f"{absence} Training needs a few true samples, or the model will lose what it should find.")
-        events.warn(f"{absence} Nothing in it should trigger.")
+        remedy = f" If these are true clips, pass --positive {quote_some(names)}." * (len(names) == 1)
+        events.warn(f"{absence} Nothing in it should trigger.{remedy}")
     return _YesOrNo(source, positives)

@@ -1,6 +1,7 @@
 """Opens streams against a model that keeps state, or that listens for a word."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from onert_cli import limits
+from onert_cli.compiler.endings import SOFTMAX
 from onert_cli.compiler.state import make_explicit
 from onert_cli.data.classes import ClassNames, quote_some
 from onert_cli.data.dataset import Dataset
@@ -20,7 +22,7 @@ from onert_cli.data.readers.items import is_data_set
 from onert_cli.data.readers.tables.keyed import named_files
 from onert_cli.data.sound import micro_features
 from onert_cli.data.source import Source, original
-from onert_cli.data.streams.arrays import find_arrays, has_stream_axis
+from onert_cli.data.streams.arrays import find_arrays, has_stream_axis, stems
 from onert_cli.data.streams.dataset import Streams
 from onert_cli.data.streams.label_reading import for_steps_or_streams, open_stream_labels
 from onert_cli.data.streams.labels import PeakLabels, StepLabels
@@ -29,25 +31,27 @@ from onert_cli.data.streams.steps import Steps
 from onert_cli.data.streams.stretches import Cut
 from onert_cli.errors import DataError, OnertTrainError, UsageError
 from onert_cli.events import Events
-from onert_cli.formats import ModelFile
+from onert_cli.formats import ModelFile, Normalization
 from onert_cli.ir import Array, Shape
-from onert_cli.network.listening import find_listening
+from onert_cli.network.listening import announce_listening, find_listening
 from onert_cli.network.loading import Loader, missing_labels
 from onert_cli.network.machine import open_machine
 from onert_cli.network.network import Network
 from onert_cli.network.positive import as_yes_or_no, classes_in
+from onert_cli.network.preprocessing import Origin, Preprocessing
 from onert_cli.network.problem import Problem
 from onert_cli.network.stream_opening import SILENCE, StreamOpener
-from onert_cli.options import DataOptions, RunOptions
+from onert_cli.options import DataOptions, FitOptions, RunOptions
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.outputs import Output
 from onert_cli.tasks.recognition import Answers
 from onert_cli.tasks.triggers import Listening
 from onert_cli.tasks.wake_word import PEAK_LOSS, WakeWord, is_same_word
-from onert_cli.wording import plural
 
 # Gradients go back through one stretch. Long streams have shorter ones until they make enough for a few batches.
 USUAL_STEPS, _FEWEST_STEPS, _ENOUGH_STRETCHES = 128, 32, 64
+# microWakeWord saves the front end's own integers for training.
+_STORED_MICRO_FEATURES = Normalization((0.0,), (25.6,))
 _ARRAY_SUFFIXES = (".npy", ".npz", ".bin", ".raw")
 
 
@@ -73,13 +77,15 @@ def _are_files(given: Given) -> bool:
 
 def _has_stream_axis(file: ModelFile, given: Given) -> bool:
     """A layer that takes a whole sequence keeps its state only for data that has several for each stream."""
-    (port, *_), is_folder = input_ports(file.model), isinstance(given, str | os.PathLike) and os.path.isdir(given)
-    operand = file.model.main.operands[port.tensor]
-    wanted = wanted_by(port, operand, None)
+    port, *_ = input_ports(file.model)
+    wanted = wanted_by(port, file.model.main.operands[port.tensor], None)
+    if wanted.size is None or is_data_set(given):
+        return False
     with suppress(OnertTrainError):
-        arrays = None if is_folder or is_data_set(given) else find_arrays(given, wanted, binary.SAMPLE_KEYS, "")
-        shape = () if arrays is None or arrays.whole is None else arrays.whole.shape
-        return wanted.size is not None and len(shape) > 1 + len(wanted.shape) and has_stream_axis(shape, wanted.shape)
+        if (arrays := find_arrays(given, wanted, binary.SAMPLE_KEYS, "")) is not None:
+            first = [(1, *each().shape) for each in arrays.parts[:2]]
+            shapes = first if arrays.whole is None else [arrays.whole.shape]
+            return all(len(each) > 1 + len(wanted.shape) and has_stream_axis(each, wanted.shape) for each in shapes)
     return False
 
 
@@ -101,13 +107,16 @@ class StreamLoader(Loader):
             raise DataError("Streams cannot be read from a data set object. Give a list of arrays, one for each.")
         wanted = {port: replace(each, shape=self._step_shape(port, each)) for port, each in wanted.items()}
         opened = super()._open(data, wanted, flag, label_column)
-        first, *others = (_steps_of(each.samples) for each in opened.values())
-        for other in others:
+        first, *rest = (_steps_of(each.samples) for each in opened.values())
+        for other in rest:
             if not np.array_equal(first.bounds, other.bounds):
                 raise DataError(f"The streams of {first.name} and of {other.name} differ in number or in length.")
+            if (names := stems(first.files)) != (others := stems(other.files)) and set(names) & set(others):
+                raise DataError(f"The files of {first.name} and of {other.name} differ in their names.")
         if first.is_bare:
+            ends = " An empty line ends a stream, and so does a change in a column such as 'id'." * first.is_from_table
             self.events.note(
-                f"The model keeps state between calls, so {first.name} is one stream of {len(first):,} steps."
+                f"The model keeps state between calls, so {first.name} is one stream of {len(first):,} steps.{ends}"
             )
         return opened
 
@@ -121,7 +130,13 @@ class StreamLoader(Loader):
         problem, opened, feeds = super()._pose(data, outputs)
         steps, most = _steps_of(feeds[0].source), problem.call(self.file).most_steps
         self._settle_listening(steps, problem.inputs[0])
+        if steps.stream_count == 1 and isinstance(self.options, FitOptions) and self.options.val_split:
+            # Whole stretches are held out.
+            most = min(most, max(1, round(len(steps) * min(self.options.val_split, 1 - self.options.val_split))))
         self._length = _stretch_length(steps.lengths, most, self._whole_steps(steps, opened))
+        fed = Counter(new for _, new in self.model.feedback)
+        for name in (self.model.main.operands[new].name for new, count in fed.items() if count > 1):
+            self.events.warn(f"--state feeds the output '{name}' into several inputs. Check the pairs.")
         for old, new in self.model.feedback:
             if (operands := self.model.main.operands)[old].quantization != operands[new].quantization:
                 self.events.warn(
@@ -129,6 +144,12 @@ class StreamLoader(Loader):
                     "application must convert it, and not copy its bytes."
                 )
         return replace(problem, steps=self._length), opened, feeds
+
+    def _preprocessing(self, spec: InputSpec, source: Source) -> Preprocessing:
+        chosen = super()._preprocessing(spec, source)
+        if self.listening is None or source.dtype != np.uint16 or chosen.normalization is not None:
+            return chosen
+        return Preprocessing(Origin.FAMILY, _STORED_MICRO_FEATURES)
 
     def _settle_listening(self, steps: Steps, spec: InputSpec) -> None:
         listening = self.listening
@@ -164,7 +185,9 @@ class StreamLoader(Loader):
         if names <= {"0", "1"}:
             return "1"
         usual = [*([manifest.word] if manifest else []), "positive", "positives"]
-        return next((name for word in usual for name in sorted(names) if is_same_word(name, word)), None)
+        # Beside `positive`, the manifest's word may be the old one, as a negative.
+        found = [name for name in names if any(is_same_word(name, word) for word in usual)]
+        return found[0] if found and all(is_same_word(name, found[0]) for name in found) else None
 
     def _find_labels(
         self,
@@ -179,14 +202,15 @@ class StreamLoader(Loader):
         steps, port = _steps_of(feeds[0].source), output.port
         found = [each.labels for each in opened.values() if each.labels is not None]
         if port in given and not any(each.are_from_table for each in opened.values()):
-            return open_stream_labels(given[port], Wanted(port.names, shape, np.dtype(output.operand.type)), steps)
+            wanted = Wanted(port.names, shape, np.dtype(output.operand.type))
+            return open_stream_labels(given[port], wanted, steps, output.activation == SOFTMAX)
         if not found and self.listening is not None and isinstance(steps, SoundSteps):
             # A folder of clips, or one recording, is of the class that its name gives.
             name = Path(os.path.abspath(steps.name)).stem
             found = [ArraySource(np.full(steps.stream_count, name), steps.name)]
         if not found:
             raise missing_labels(port, flag)
-        return for_steps_or_streams(found[0], steps)
+        return for_steps_or_streams(found[0], shape, steps)
 
     def _open_labels(
         self,
@@ -209,10 +233,7 @@ class StreamLoader(Loader):
         is_training = self.options.offers("classes") and flag == "--labels"
         self._word = word = self._word or self._find_word(source)
         if word is None:
-            raise UsageError(
-                f"{source.name} has the classes {quote_some(classes_in(source))}. Name the one that should trigger "
-                "the model with --positive NAME. All the others should not."
-            )
+            raise _which_word(source)
         labels = as_yes_or_no(source, output, word, is_training, self.events)
         if is_training:
             self._require_short(steps, np.flatnonzero(labels.take(np.arange(len(labels)))))
@@ -229,21 +250,8 @@ class StreamLoader(Loader):
             return super()._choose_task(output, source, loss, answers)
         if loss not in (None, "auto", "binary-crossentropy") or self.options.class_names is not None:
             raise UsageError("A wake word has its own loss and classes, so leave --loss and --class-names out.")
-        self._announce_listening(self.listening)
+        announce_listening(self.file, self.listening, self.events)
         return WakeWord(output, PEAK_LOSS, ClassNames(("other", self._word)), self.listening)
-
-    def _announce_listening(self, listening: Listening) -> None:
-        rule = f"the mean of {plural(listening.window, 'score')}" if listening.window > 1 else "the score"
-        rule = f"triggers when {rule} passes {listening.cutoff:g}"
-        if listening.manifest is not None:
-            self.events.note(f"By {listening.manifest.path}, the model {rule}.")
-        elif listening.window > 1:
-            self.events.warn(
-                f"No manifest lies beside {self.file.name}, so it is assumed that the model {rule}, and none is "
-                "written. ESPHome needs one: put the model's own beside it."
-            )
-        else:
-            self.events.note(f"The model {rule}.")
 
     def _answers(self, problem: Problem, feeds: Sequence[Feed], indices: Array) -> Array:
         """The last steps' stand in for whole streams'."""
@@ -262,6 +270,18 @@ class StreamLoader(Loader):
         if len({each.are_by_step for each in wrapped}) > 1:
             raise DataError("Some outputs have a label for each step and others one for each stream. Give one kind.")
         return Streams.of(feeds, wrapped, cut)
+
+
+def _which_word(labels: Source) -> UsageError:
+    if len(names := classes_in(labels)) == 1:
+        return UsageError(
+            f"All of {labels.name} has the class {quote_some(names)}. Pass --positive {quote_some(names)} if it should "
+            "trigger the model, or --positive with the model's word if it should not."
+        )
+    return UsageError(
+        f"{labels.name} has the classes {quote_some(names)}. Name the one that should trigger the model with "
+        "--positive NAME. All the others should not."
+    )
 
 
 def _steps_of(source: Source) -> Steps:

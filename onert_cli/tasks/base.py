@@ -116,6 +116,7 @@ class Task(ABC):
     tries_head_alone: ClassVar[bool] = True
     # Whether its classes are named by label files, and so are written to them.
     takes_names: ClassVar[bool] = True
+    takes_retain: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -240,6 +241,14 @@ class Task(ABC):
     @abstractmethod
     def check_collapse(self, score: Score) -> list[str]:
         """A sentence if the model gives one answer to samples whose labels differ."""
+
+    def is_useless(self, score: Score) -> bool:
+        """Whether no application could use such a model, however much better than its start it is."""
+        return False
+
+    def check_validation(self, score: Score) -> list[str]:
+        """A sentence if the data that gave this score would rank a useless model first."""
+        return []
 
     def kept_answers(self, score: Score) -> float | None:
         """The share of the old answers that it still gives, from a score against those."""

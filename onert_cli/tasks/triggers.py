@@ -36,7 +36,7 @@ class Triggers:
     """Of one stream, whose scores come piece by piece."""
 
     def __init__(self, listening: Listening) -> None:
-        self._listening, self._recent, self._last_high = listening, np.empty(0, np.float32), -math.inf
+        self._listening, self._recent, self._last_trigger = listening, np.empty(0, np.float32), -math.inf
         self.steps, self.peak, self.peak_step, self.count = 0, 0.0, 0, 0
 
     def add(self, scores: Array) -> "Triggers":
@@ -49,9 +49,9 @@ class Triggers:
         first, self._recent = self.steps - len(means), scores[len(means) :]
         if len(means) and means.max() > self.peak:
             self.peak, self.peak_step = float(means.max()), first + int(means.argmax())
-        if len(high := first + np.flatnonzero(means > listening.cutoff)):
-            pauses = np.diff(high, prepend=self._last_high) * listening.step_seconds
-            self.count, self._last_high = self.count + int(np.count_nonzero(pauses > _DEAF_SECONDS)), high[-1]
+        for step in (first + np.flatnonzero(means > listening.cutoff)).tolist():
+            if (step - self._last_trigger) * listening.step_seconds > _DEAF_SECONDS:
+                self.count, self._last_trigger = self.count + 1, step
         return self
 
     @property

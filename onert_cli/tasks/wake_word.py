@@ -54,7 +54,7 @@ class WakeWord(Task):
 
     name = "wake-word"
     has_accuracy = True
-    takes_names = False
+    takes_names = takes_retain = False
     # A score that only tells the classes apart does not yet pass a cutoff of 0.9.
     first_steps = 500
     # It loses a handful of false triggers, and keeps a word of which it has three clips.
@@ -150,8 +150,19 @@ class WakeWord(Task):
     def kept_answers(self, score: Score) -> None:
         """It is never asked to keep any."""
 
+    def is_useless(self, score: Score) -> bool:
+        return bool(score["found"] == 0)
+
+    def check_validation(self, score: Score) -> list[str]:
+        if score["found"] is not None:
+            return []
+        return [
+            f"The validation data has no clip of '{self.class_name(1)}', so a deaf model would score best. Add some, "
+            "or train without it and score it with `evaluate`."
+        ]
+
     def check_collapse(self, score: Score) -> list[str]:
-        if score["found"] == 0:
+        if self.is_useless(score):
             return [f"The model finds '{self.class_name(1)}' in no clip, at its cutoff of {self.listening.cutoff:g}."]
         return ["The model triggers on every clip."] if score["found"] == score["false_triggers"] == 1 else []
 
@@ -163,7 +174,7 @@ class WakeWord(Task):
         remedy = "Add other words, and long recordings of the speech, television and noise that the device will hear."
         length = f"{plural(clips, 'clip')}, {_in_words(seconds)} in all"
         if not clips:
-            events.warn(f"There are no negatives, so false triggers cannot be judged. {remedy}")
+            events.warn(f"No negatives were scored, so false triggers cannot be judged. {remedy}")
         elif max(clips, seconds / _SECONDS_OF_A_TRY) < _FEW_NEGATIVES:
             events.warn(
                 f"The negatives are too few to judge false triggers by: {length}. A model that passed them all could "

@@ -25,6 +25,9 @@ _NEW_HEAD_ALLOWANCE = 0.1
 def score_start(job: Job, machine: Machine, scored: Dataset, events: Events) -> list[Score]:
     """The scores to beat: the input model's and, with added classes, the new head's. Stops on a wrong guess."""
     before = score_network(job.baseline, machine, scored, events, "Scoring the input model")
+    for task in job.problem.tasks if job.data.validation else ():
+        for fault in task.check_validation(score_of(task, before)):
+            raise DataError(fault)
     has_old_classes = not job.new_head or job.adds_classes
     is_trained = not advice.looks_untrained(job.network, job.layers)
     original = Network.build(job.original, replace(job.problem, tasks=())) if job.new_head else None
@@ -50,6 +53,8 @@ def judge(
     reached, needed = merit(tasks, after, weights), merit(tasks, before, weights)
     collapses = [text for task in tasks for text in task.check_collapse(score_of(task, after))]
     findings = [*collapses, *_causes(job, trained, before, after)]
+    if options.keep != "last" and any(task.is_useless(score_of(task, after)) for task in tasks):
+        return " ".join([*findings, "Try more --epochs or another --lr. To write it anyway, pass --keep last."])
     if trained.settled.settings.keep == "best" and not (trained.best_epoch and reached > needed):
         # A new head is worth having even if training adds nothing to it.
         if not job.new_head or reached < merit(tasks, starts[0], weights):
@@ -106,7 +111,10 @@ def _causes(job: Job, trained: Trained, before: Score, after: Score) -> Iterator
         not job.data.validation and job.augment == "none" and not trained.settled.settings.label_smoothing
     )
     losses = [epoch["loss"] for epoch in trained.history]
-    if max(losses) > _RISE * losses[0] or (is_like_for_like and loss_of(after) > _RISE * loss_of(before)):
+    has_risen, is_worse = max(losses) > _RISE * losses[0], is_like_for_like and loss_of(after) > _RISE * loss_of(before)
+    if is_worse and job.new_ranges and not has_risen:
+        yield "The loss was higher from the first epoch on, with the new ranges: try --ranges keep, or a lower --lr."
+    elif has_risen or is_worse:
         yield f"The training loss rose, so the rate, {trained.settled.settings.lr:g}, is too high: try a lower --lr."
     elif job.data.validation and losses[-1] < losses[0]:
         yield "The training loss fell, so what it learnt does not carry over to the validation data."

@@ -145,7 +145,7 @@ def test_unknown_operators_are_listed_at_once_and_matter_only_on_the_path(tmp_pa
 @pytest.mark.parametrize(
     ("opcode", "dtype", "message"),
     [
-        ("READ_VARIABLE", "float32", "state between calls in resource variables"),
+        ("READ_VARIABLE", "float32", "Unsupported operators: READ_VARIABLE"),
         ("TANH", "float32", "no weights"),
         ("TANH", "float64", "Unsupported tensor type float64"),
         ("TANH", "int4", "Unsupported tensor type int4"),

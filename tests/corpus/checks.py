@@ -7,12 +7,13 @@ import numpy as np
 import onert_cli
 from onert_cli.compiler.endings import SOFTMAX, find_ending
 from onert_cli.compiler.lowering import lower
+from onert_cli.compiler.state import make_explicit
 from onert_cli.compiler.support import reachable_ends
 from onert_cli.formats import read_model
 from tests.support.harness import run_model
 from tests.support.runtimes import KERNEL_SETS, run_litert, run_onert
 
-RUNS = 4
+RUNS, STEPS = 4, 100
 FREE_LENGTH = 32
 # Of the largest output, against LiteRT's optimized kernels, onert or PyTorch.
 FLOAT_TOLERANCE = 1e-4
@@ -42,6 +43,8 @@ class Subject:
         main = self.file.model.main
         stored = path.with_suffix(".npz")
         self.stored = np.load(stored) if stored.exists() else None
+        # Its made-up inputs are then one stream.
+        self.keeps_state = make_explicit(self.file.model).needs_streams
         self.inputs = [self._made_up(main.operands[index]) for index in main.inputs]
         if self.stored is not None:
             self.inputs = [self.stored["x"].reshape(-1, *self.inputs[0].shape[1:])]
@@ -54,7 +57,10 @@ class Subject:
 
     def _made_up(self, operand):
         free = [axis and length == -1 for axis, length in enumerate(operand.signature or operand.shape)]
-        shape = (RUNS, *(FREE_LENGTH if is_free else n for is_free, n in zip(free, operand.shape, strict=True)))
+        shape = (
+            STEPS if self.keeps_state else RUNS,
+            *(FREE_LENGTH if is_free else n for is_free, n in zip(free, operand.shape, strict=True)),
+        )
         if not operand.is_real:
             return self.random.integers(0, {"uint8": 256, "bool": 2}.get(operand.type, 20), shape).astype(operand.type)
         values = self.random.random(shape, np.float32)
@@ -90,7 +96,7 @@ class Subject:
         if judge == "onert":
             return run_onert(path, self.inputs)
         inner = self.ends if self.ends != list(self.file.model.main.outputs) else None
-        return run_litert(path.read_bytes(), self.inputs, inner, judge)
+        return run_litert(path.read_bytes(), self.inputs, inner, judge, self.keeps_state)
 
 
 def check_predict(subject):

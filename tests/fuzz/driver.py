@@ -32,6 +32,9 @@ COUNTS = {
     "series": 4_000,
     "workbook": 4_000,
     "export": 4_000,
+    "stateful": 6_000,
+    "streams": 4_000,
+    "manifest": 4_000,
 }
 
 

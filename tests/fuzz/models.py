@@ -36,7 +36,7 @@ def model(rng, folder):
     inspected = onert_cli.inspect(path, plan=True, batch_size=_SAMPLES, threads=1)
     _require_plain(show_model(inspected))
     values, stage = np.random.default_rng(rng.getrandbits(32)), "inspected"
-    data = {port["position"]: _draw(port, values) for port in inspected["inputs"]}
+    data = {port["position"]: draw_inputs(port, values) for port in inspected["inputs"]}
     with suppress(OnertTrainError):
         outputs = onert_cli.predict(path, data, batch_size=_SAMPLES, threads=1)
         stage = "predicted"
@@ -49,7 +49,7 @@ def model(rng, folder):
     return stage
 
 
-def _draw(port, rng):
+def draw_inputs(port, rng):
     shape = port["shape"] if math.prod(port["shape"]) <= _MOST_VALUES else [_MOST_VALUES]
     if port["dtype"] not in SUPPORTED_TYPES or "scale" in port or "float" in port["dtype"]:
         return rng.uniform(0.1, 1, (_SAMPLES, *shape)).astype(np.float32)

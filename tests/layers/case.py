@@ -15,7 +15,7 @@ _TABLES = {
     "UnidirectionalSequenceLSTM": ("UNIDIRECTIONAL_SEQUENCE_LSTM",),
     "BatchMatMul": ("BATCH_MATMUL",),
     "Conv3D": ("CONV_3D_TRANSPOSE",),
-    "GRU": ("GRU",),
+    **{name: (name,) for name in ("GRU", "LSTM", "RNN", "SVDF")},
 }
 _CIRCLE_ONLY = ("GRU", "INSTANCE_NORM", "RMS_NORM")
 

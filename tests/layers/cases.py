@@ -1,6 +1,7 @@
 """The operator table. Every row goes through every test in test_operators.py."""
 
 import struct
+from dataclasses import replace
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -44,7 +45,7 @@ def lstm(shape=(2, 4, 3), cifg=False, peephole=False, projection=None, bias=Fals
     return case(
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
         x(*shape),
-        *per_gate(units, shape[2]),
+        *per_gate(units, shape[-1]),
         *per_gate(*recurrent),
         *per_gate(units, count=3, present=peephole),
         *per_gate(units),
@@ -319,6 +320,8 @@ MOVEMENT = [
 ]
 
 INDEXING = [
+    case("SCATTER_ND", [[2], [0], [2]], x(3, 4), [4, 4]),
+    case("SCATTER_ND", ints(2, 3, 2, low=0, high=2), w(2, 3), [2, 3]),
     case("GATHER", w(5, 3), ints(2, 4, low=0, high=5), axis=0),
     case("GATHER", x(2, 5, 3), [4, 0, 4], axis=-2),
     case("GATHER", x(2, 5, 3), 3, axis=1),
@@ -377,6 +380,10 @@ RECURRENT = [
         time_major=True,
         **fused("RELU"),
     ),
+    replace(lstm((2, 3), peephole=True, projection=2), opcode="LSTM"),
+    case("RNN", x(2, 3), w(5, 3), w(5, 5), w(5), state(2, 5), **fused("TANH")),
+    case("SVDF", x(2, 3), w(6, 3), w(6, 4), w(3), state(2, 24), rank=2, **fused("RELU")),
+    case("SVDF", x(1, 3), w(2, 3), w(2, 1), None, state(1, 2), rank=1),
     gru((5, 1, 3), w(1, 4), return_sequences=False),
     gru((2, 5, 3), x(2, 4), return_sequences=True),
     gru((2, 2, 3), w(2, 4), bias=False, return_sequences=True, time_major=True),

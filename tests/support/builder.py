@@ -86,7 +86,7 @@ class ModelBuilder:
             operator.builtinOptions = getattr(self.schema, table + "T")()
             for name, value in options.items():
                 assert hasattr(operator.builtinOptions, _camel(name)), name
-                if isinstance(value, str):
+                if name in _ENUMS and isinstance(value, str):
                     value = getattr(getattr(self.schema, _ENUMS[name]), value)
                 setattr(operator.builtinOptions, _camel(name), value)
         self.graph.operators.append(operator)

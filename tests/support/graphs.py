@@ -56,3 +56,52 @@ def _loop(model, source, trips, step, body):
     options = {"cond_subgraph_index": condition, "body_subgraph_index": repeated}
     model.operator("WHILE", [model.constant(0), source], results, "WhileOptions", **options)
     return results[1]
+
+
+def _random(*shape):
+    return np.random.default_rng(shape).normal(0, 0.5, shape)
+
+
+def branching():
+    """An IF on the sign of the input's sum, whose branches get their weights as an argument."""
+    model = ModelBuilder()
+    x, holds = model.input([1, 3]), model.tensor([], "bool")
+    total = model.add("SUM", [x, model.constant([0, 1])], [], "ReducerOptions")
+    model.operator("GREATER", [total, model.constant(0.0)], [holds])
+    branches = {"then_subgraph_index": 1, "else_subgraph_index": 2}
+    model.outputs(model.add("IF", [holds, x, model.constant(_random(2, 3))], [1, 2], "IfOptions", **branches))
+    for opcode in ("TANH", "NEG"):
+        model.start_subgraph()
+        y = model.add(
+            "FULLY_CONNECTED", [model.input([1, 3]), model.input([2, 3]), None], [1, 2], "FullyConnectedOptions"
+        )
+        model.outputs(model.add(opcode, [y], [1, 2]))
+    return model
+
+
+def listing(room=5):
+    """A loop that takes four steps from one tensor list, and puts a layer's results into another."""
+    model = ModelBuilder()
+
+    def new_list(opcode, *inputs):
+        model.operator(f"FlexTensorList{opcode}", inputs, [result := model.tensor([], "variant")])
+        return result
+
+    def arguments():
+        return [model.input([], dtype) for dtype in ("int32", "variant", "variant")]
+
+    steps = new_list("FromTensor", model.input([4, 1, 3]), model.constant([1, 3]))
+    start = [model.constant(0), steps, new_list("Reserve", model.constant([-1, 2]), model.constant(room))]
+    ends = [model.tensor([], dtype) for dtype in ("int32", "variant", "variant")]
+    model.operator("WHILE", start, ends, "WhileOptions", cond_subgraph_index=1, body_subgraph_index=2)
+    model.outputs(model.add("FlexTensorListStack", [ends[2], model.constant([-1, 2])], [room, 1, 2]))
+    model.start_subgraph()
+    place, steps, _ = arguments()
+    model.operator("FlexTensorListLength", [steps], [length := model.tensor([], "int32")])
+    model.operator("LESS", [place, length], [goes_on := model.tensor([], "bool")])
+    model.outputs(goes_on).start_subgraph()
+    place, steps, results = arguments()
+    x = model.add("FlexTensorListGetItem", [steps, place, model.constant([1, 3])], [1, 3])
+    y = model.add("FULLY_CONNECTED", [x, model.constant(_random(2, 3)), None], [1, 2], "FullyConnectedOptions")
+    model.operator("ADD", [place, model.constant(1)], [following := model.tensor([], "int32")], "AddOptions")
+    return model.outputs(following, steps, new_list("SetItem", results, place, y))

@@ -26,7 +26,7 @@ def _loadable(content):
     return bytes(builder.Output())
 
 
-def run_litert(content, inputs, tensors=None, kernels="optimized"):
+def run_litert(content, inputs, tensors=None, kernels="optimized", keeps_state=False):
     """`inputs` has an array per graph input with one run to a row; so has the result, per output or tensor index.
 
     Float data for a quantized input is quantized first, as an application would.
@@ -44,12 +44,33 @@ def run_litert(content, inputs, tensors=None, kernels="optimized"):
     wanted = [known[index] for index in tensors] if tensors else interpreter.get_output_details()
     runs = []
     for run in zip(*inputs, strict=True):
-        interpreter.reset_all_variables()
+        if not keeps_state:
+            interpreter.reset_all_variables()
         for details, x in zip(interpreter.get_input_details(), run, strict=True):
             interpreter.set_tensor(details["index"], _stored(x, details).reshape(details["shape"]))
         interpreter.invoke()
         runs.append([_real(interpreter.get_tensor(details["index"]), details) for details in wanted])
     return [np.stack(values) for values in zip(*runs, strict=True)]
+
+
+def run_streams(path, streams, feedback=None, kernels="optimized"):
+    """The first output at each step of each stream. `feedback` gives inputs their outputs, by position."""
+    answers = []
+    for stream in streams:
+        interpreter = Interpreter(str(path), experimental_op_resolver_type=KERNEL_SETS[kernels])
+        interpreter.allocate_tensors()
+        inputs, outputs, steps = interpreter.get_input_details(), interpreter.get_output_details(), []
+        states = {old: np.zeros(inputs[old]["shape"], np.float32) for old in feedback or ()}
+        for x in stream:
+            for position, values in {0: x, **states}.items():
+                details = inputs[position]
+                interpreter.set_tensor(details["index"], _stored(values, details).reshape(details["shape"]))
+            interpreter.invoke()
+            results = [_real(interpreter.get_tensor(details["index"]), details) for details in outputs]
+            states = {old: results[new] for old, new in (feedback or {}).items()}
+            steps.append(results[0])
+        answers.append(np.stack(steps))
+    return answers
 
 
 def _stored(x, details):
@@ -65,7 +86,7 @@ def _real(y, details):
     return (y.astype(np.float32) - zero_point) * np.float32(scale) if scale and y.dtype.kind in "iu" else y
 
 
-def run_micro(content, inputs):
+def run_micro(content, inputs, keeps_state=False):
     """As `run_litert`, in the tflite-micro interpreter."""
     from tflite_micro.python.tflite_micro import runtime
 
@@ -77,7 +98,8 @@ def run_micro(content, inputs):
         return {**details, "quantization": (scales[0], int(zeros[0])) if len(scales) else (0, 0)}
 
     for run in zip(*inputs, strict=True):
-        interpreter.reset()
+        if not keeps_state:
+            interpreter.reset()
         for position, x in enumerate(run):
             details = as_litert(interpreter.get_input_details(position))
             interpreter.set_input(_stored(x, details).reshape(details["shape"]), position)

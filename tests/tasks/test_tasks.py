@@ -5,6 +5,8 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
+import soundfile
+from pymicro_wakeword import MicroWakeWordFeatures
 
 import onert_cli
 from onert_cli.errors import RejectedError
@@ -14,8 +16,10 @@ from sample_models.make_shapes import write_shapes
 from tests.detection.support import coco_map, data_of, litert_results, saved
 from tests.long_runs.support import COMMAND, STOPPING, call
 from tests.masks.support import blocks, litert_masks, mean_iou, save_pairs, segmenter
+from tests.streams.support import listener, save_words
 from tests.support.builder import ModelBuilder
 from tests.support.detectors import ssd
+from tests.support.runtimes import run_streams
 from tests.workflow.support import litert_outputs
 
 RANDOM = np.random.default_rng(0)
@@ -30,10 +34,22 @@ def f1(says, labels):
     return np.mean(2 * (says & labels).sum(0) / (says.sum(0) + labels.sum(0)))
 
 
+def heard(model, folder):
+    """By LiteRT, on pymicro-features' frames. pymicro-wakeword takes no float model."""
+    peaks = []
+    for clip in folder.iterdir():
+        sound = np.pad(soundfile.read(clip, dtype="int16")[0], (16000, 8000)).tobytes()
+        frames = np.concatenate(list(MicroWakeWordFeatures().process_streaming(sound)), dtype="f4")
+        (scores,) = run_streams(model, [frames[: len(frames) // 3 * 3].reshape(-1, 3, 40)])
+        peaks.append(np.convolve(scores.ravel(), np.ones(3) / 3, "valid").max())
+    return np.mean(np.greater(peaks, 0.8))
+
+
 # Their data is a folder, which `judge` gets with the model.
 BOXES = Row("detection", None, None, "map50", lambda model, folder: coco_map(folder, litert_results(model, folder))[1])
 PICTURES, CLASSES = blocks()
 MASKS = Row("segmentation", None, None, "miou", lambda model, _: mean_iou(litert_masks(model, PICTURES), CLASSES))
+WORD = Row("wake-word", None, None, "found", lambda model, folder: heard(model, folder / "clips/rising"))
 ROWS = {
     "classes": Row("classification", "SOFTMAX", TRUTH.argmax(1), "accuracy", lambda p, y: np.mean(p.argmax(1) == y)),
     "yes or no": Row("classification", "LOGISTIC", TRUTH[:, :1] > 0, "accuracy", lambda p, y: np.mean((p > 0.5) == y)),
@@ -41,6 +57,7 @@ ROWS = {
     "numbers": Row("regression", None, TRUTH, "mae", lambda p, y: np.abs(p - y).mean()),
     "boxes": BOXES,
     "masks": MASKS,
+    "word": WORD,
 }
 OPTIONS = {"lr": 0.05, "epochs": 12, "batch_size": 16}
 
@@ -53,6 +70,8 @@ def row(request):
 def build(row, folder, file_format="tflite", dtype="float32"):
     if row is BOXES:
         return saved(folder, ssd(1, dtype, file_format=file_format), f"model.{file_format}")
+    if row is WORD:
+        return listener(folder, dtype, file_format)
     if row is MASKS:
         return segmenter("resize", 3, dtype, file_format).save(folder / f"model.{file_format}")
     model, width = ModelBuilder(file_format), row.labels.shape[1] if row.labels.ndim > 1 else 3
@@ -80,6 +99,8 @@ def job(row, folder):
     """The data, the labels and the options."""
     if row is MASKS:
         return *save_pairs(folder, PICTURES, CLASSES), {"lr": 0.1, "epochs": 10, "input_std": 255}
+    if row is WORD:
+        return save_words(folder / "clips", 4), None, {"lr": 0.03, "epochs": 60, "positive": "rising"}
     if row is not BOXES:
         return X, row.labels, OPTIONS
     write_shapes(folder, 4, size=32, kinds=["square"])
@@ -91,7 +112,7 @@ def command_line(row, folder):
     if row.labels is not None:
         np.savez(data := (labels := folder / "data.npz"), x=X, y=row.labels)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    return ["fit", build(row, folder), "--data", data, "--labels", labels, *flags]
+    return ["fit", build(row, folder), "--data", data, *["--labels", labels] * (labels is not None), *flags]
 
 
 def test_every_task_has_a_row():

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,15 @@ import numpy as np
 
 from onert_cli.data.readers import Given, Opened, Wanted, binary
 from onert_cli.data.readers.arrays import ArraySource, as_array
-from onert_cli.data.readers.catalogue import catalogue_folder
+from onert_cli.data.readers.catalogue import Catalogue, catalogue_folder
 from onert_cli.data.readers.folders import list_folder
 from onert_cli.data.readers.opening import located
 from onert_cli.data.readers.splits import Part
 from onert_cli.data.readers.stored import StoredArray
 from onert_cli.data.shapes import SCAN_ELEMENTS, show, squeeze
-from onert_cli.data.source import Preparation, Source
+from onert_cli.data.source import Preparation
 from onert_cli.data.spool import Spool
-from onert_cli.data.streams.steps import SpooledSteps
+from onert_cli.data.streams.steps import ArraySteps
 from onert_cli.errors import DataError
 from onert_cli.ir import Array, Shape
 from onert_cli.wording import plural
@@ -33,10 +34,10 @@ class Arrays:
 
     name: str
     whole: Stored | None = None
-    parts: Iterable[Stored] = ()
+    parts: Sequence[Callable[[], Stored]] = ()
     titles: Sequence[str] = ()
-    # For each part, from the layout of its folder.
-    labels: Source | None = None
+    # If the parts are the files of a folder.
+    listed: Catalogue | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Rows:
 def find_arrays(given: Given, wanted: Wanted, usual_keys: Sequence[str], what: str) -> Arrays | None:
     """None for files of any other kind."""
     if isinstance(given, list | tuple) and len({np.shape(each)[:1] for each in given if hasattr(each, "shape")}) > 1:
-        return Arrays(what, parts=(as_array(each, what) for each in given))
+        return Arrays(what, parts=[partial(as_array, each, what) for each in given])
     if not isinstance(given, str | os.PathLike):
         return Arrays(what, as_array(given, what))
     with located(given) as (path, key):
@@ -70,10 +71,17 @@ def find_arrays(given: Given, wanted: Wanted, usual_keys: Sequence[str], what: s
             return None
         keys = binary.array_names(path)
         if key is None and len(keys) > 1 and keys == [f"arr_{number}" for number in range(len(keys))]:
-            parts = (binary.open_npz(path, each, wanted, ())[0] for each in keys)
-            return Arrays(str(path), parts=parts, titles=keys)
+            return Arrays(str(path), parts=[partial(_in_npz, path, each, wanted) for each in keys], titles=keys)
         array, name = binary.open_npz(path, key, wanted, usual_keys)
         return Arrays(name, array)
+
+
+def stems(files: Sequence[str]) -> list[str]:
+    return [Path(file).stem for file in files]
+
+
+def _in_npz(path: Path, key: str, wanted: Wanted) -> Stored:
+    return binary.open_npz(path, key, wanted, ())[0]
 
 
 def _in_folder(folder: Path | Part, wanted: Wanted) -> Arrays | None:
@@ -87,15 +95,18 @@ def _in_folder(folder: Path | Part, wanted: Wanted) -> Arrays | None:
     listing = list_folder(Path(folder))
     if 2 * sum(map(is_array, listing.files)) < max(1, len(listing.files)):
         return None
-    listed = catalogue_folder(folder, listing, is_array, ".npy files", replace(wanted, label_table=None))
-    return Arrays(listed.name, None, map(opened, listed.files), list(map(str, listed.files)), listed.labels)
+    listed = catalogue_folder(folder, listing, is_array, ".npy files", wanted)
+    return Arrays(
+        listed.name, None, [partial(opened, file) for file in listed.files], [*map(str, listed.files)], listed
+    )
 
 
 def rows_in_a_step(row: Shape, step: Shape) -> int:
     """0 if they make none. A model that takes several frames a call may be given the frames."""
     if squeeze(row) == squeeze(step):
         return 1
-    return squeeze(step)[0] if squeeze(row) and squeeze(row) == squeeze(step)[1:] else 0
+    is_row = squeeze(row) or (len(step) > 1 and row[-1:] == step[-1:] == (1,))
+    return squeeze(step)[0] if is_row and squeeze(row) == squeeze(step)[1:] else 0
 
 
 def has_stream_axis(shape: Shape, step: Shape) -> bool:
@@ -127,7 +138,7 @@ def read_streams(arrays: Arrays, wanted: Wanted) -> Opened:
     streams = (
         streams_in(whole)
         if whole is not None and is_stacked
-        else each_whole(arrays.parts if whole is None else [whole], name)
+        else each_whole((part() for part in arrays.parts) if whole is None else [whole], name)
     )
     spool, per_step = None, 1
     for number, rows in enumerate(streams):
@@ -138,12 +149,17 @@ def read_streams(arrays: Arrays, wanted: Wanted) -> Opened:
         if (count := _copy_unpadded(rows, spool, title)) < per_step:
             raise DataError(f"{title} has {plural(count, 'row')} of numbers, and one step takes {per_step}.")
     assert spool is not None
-    steps = SpooledSteps(name, spool, wanted.shape, math.prod(step), arrays.titles)
+    steps = ArraySteps(name, spool, wanted.shape, math.prod(step), arrays.titles)
     steps.is_bare = whole is not None and not is_stacked
-    steps.padded_length = whole.shape[1] // per_step if whole is not None and is_stacked else None
+    steps.rows_per_step, steps.padded_rows = per_step, whole.shape[1] if whole is not None and is_stacked else 0
     if per_step > 1:
         steps.preparation = Preparation("data", f"the next {per_step} rows at each step")
-    return Opened(steps, arrays.labels)
+    if spare := int((steps.row_counts % per_step).sum()):
+        steps.notes = (f"{name}: left out {plural(spare, 'row')} at the ends of streams, too few for a step.",)
+    if arrays.listed is None:
+        return Opened(steps)
+    steps.files = arrays.titles
+    return arrays.listed.opened(steps)
 
 
 def spool_for(array: Stored, title: str, spool: Spool | None) -> Spool:

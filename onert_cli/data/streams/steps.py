@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from onert_cli.data.source import Source
+from onert_cli.data.source import LastOfRows, Source
 from onert_cli.data.spool import Spool
 from onert_cli.ir import Array, Shape
 
@@ -15,8 +15,12 @@ class Steps(Source):
     bounds: Array
     # Whether the user's array had no axis for streams, and so the answers have none.
     is_bare: bool = False
-    # The length of the user's array along its axis of steps, padding included, if it has one for streams too.
-    padded_length: int | None = None
+    # The files that the streams came from, if they are to be paired with others by name.
+    files: Sequence[str] = ()
+    # A model that takes several rows a call may be given the rows.
+    rows_per_step: int = 1
+    # How many the user's array has for each stream, padding included, if it has an axis of streams.
+    padded_rows: int = 0
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -28,6 +32,15 @@ class Steps(Source):
     @property
     def stream_count(self) -> int:
         return len(self.bounds) - 1
+
+    @property
+    def padded_length(self) -> int:
+        return max(self.padded_rows // self.rows_per_step, int(self.lengths.max()))
+
+    @property
+    def row_counts(self) -> Array:
+        """By stream, with those at its end that make no whole step."""
+        return self.lengths * self.rows_per_step
 
     def set_lengths(self, lengths: Array) -> None:
         self.bounds = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
@@ -62,6 +75,19 @@ class SpooledSteps(Steps):
         stream = int(self.streams_of(index))
         step = f"step {index - self.bounds[stream]}"
         return step if self.is_bare else f"{self._titles[stream] if self._titles else f'stream {stream}'}, {step}"
+
+
+class ArraySteps(SpooledSteps):
+    @property
+    def row_counts(self) -> Array:
+        return np.asarray(self._spool.lengths * self.rows_per_step // self._size)
+
+    def align(self, labels: Source) -> Source:
+        counts, per_step = self.row_counts, self.rows_per_step
+        if per_step == 1 or len(labels) != counts.sum():
+            return labels
+        skipped = counts.cumsum() - counts - self.bounds[:-1] * per_step
+        return LastOfRows(labels, skipped.repeat(self.lengths) + (np.arange(len(self)) + 1) * per_step - 1, per_step)
 
 
 class TableSteps(Steps):

@@ -22,7 +22,8 @@ _HEADINGS = {
         r"(?i)(ts?|[mu]s|sec(ond)?s?|(date|unix)?[ _]?time([ _]?stamp)?|date|millis|micros)([ _]*[(\[]?[mun]?s[)\]]?)?"
     ),
     _IDENTIFIERS: re.compile(
-        r".*[a-z]I[dD]|(?i:(.*[ _])?id|subject|participant|person|patient|user|device|session|recording|series|trial)"
+        r".*[a-z]I[dD]|(?i:(.*[ _])?id|subject|participant|person|patient|user|device|session|recording|series|trial"
+        r"|stream|seq(uence)?|clip|file([ _]?name)?|episode|run|utterance)"
     ),
 }
 

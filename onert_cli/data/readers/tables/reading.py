@@ -90,6 +90,11 @@ def _read(
         assert first is not None
         values, labels = parser.values(name, files), parser.labels(name, files)
     values.columns = _headings(first)
+    if is_series and first.series_columns and len(breaks) - len(paths) > len(values) / 2:
+        raise DataError(
+            f"{name}: {first.title(first.series_columns[0])} changes at most rows, and a change ends a recording. "
+            "Sort the rows by it, and then by time."
+        )
     samples = Windows(values, wanted, breaks, gaps) if is_series else values
     samples.notes = (*first.notes, *samples.notes)
     samples.warnings = (*warnings, *samples.warnings, *_doubt_columns(first, is_series))

@@ -8,7 +8,7 @@ import numpy as np
 from onert_cli.data.readers.tables.layout import Layout, fit_columns, only_readings
 from onert_cli.data.readers.tables.parsing import RowSource
 from onert_cli.data.readers.wanted import Wanted
-from onert_cli.data.source import Picked, Preparation, Source
+from onert_cli.data.source import LastOfRows, Preparation, Source
 from onert_cli.data.ties import Ties
 from onert_cli.errors import DataError
 from onert_cli.ir import Array
@@ -78,7 +78,8 @@ class Windows(Source):
         origin = "flags" if wanted.table.window_step else "data"
         self.preparation = Preparation(origin, f"windows of {length:,} rows{named}, {step:,} apart")
         if wanted.table.has_streams:
-            self.preparation = Preparation(origin, f"{plural(length, 'row')}{named} at each step")
+            apart = f", {step:,} apart" * (step != length)
+            self.preparation = Preparation(origin, f"{plural(length, 'row')}{named} at each step{apart}")
         if len(short := np.flatnonzero(counts == 0)):
             self.warnings = (
                 f"{self.name}: left out {len(short):,} of {len(counts):,} recordings, which have fewer than "
@@ -116,8 +117,8 @@ class Windows(Source):
 
     def locate(self, index: int) -> str:
         start = int(self._starts[index])
-        return self._rows.locate(start, start + self._length - 1)
+        return self._rows.locate(start, start + self._length - 1 if self._length > 1 else None)
 
     def align(self, labels: Source) -> Source:
         """A window's label is its last row's."""
-        return Picked(labels, self.last_rows) if len(labels) == len(self._rows) else labels
+        return LastOfRows(labels, self.last_rows, self._length) if len(labels) == len(self._rows) else labels
