@@ -9,6 +9,7 @@ import openpyxl
 from benchmarks.data_growth import peak_private_mib
 from tests.sentences.support import WORD_LIST, critic
 from tests.sounds.support import listener, save, tone
+from tests.streams.support import WIDTH, lstm
 from tests.support.samples import mlp
 
 RANDOM = np.random.default_rng(0)
@@ -48,12 +49,19 @@ def workbook(folder: Path, rows: int) -> list[object]:
     return [mlp((20, 1)).save(folder / "m.tflite"), "--data", folder / "t.xlsx", "--label-column=20"]
 
 
+def stream(folder: Path, steps: int) -> list[object]:
+    np.save(folder / "x.npy", RANDOM.normal(size=(steps, WIDTH)).astype("f4"))
+    np.save(folder / "y.npy", RANDOM.normal(size=(steps, 2)).astype("f4"))
+    return [lstm().model.save(folder / "m.tflite"), "--data", folder / "x.npy", "--labels", folder / "y.npy"]
+
+
 KINDS = [
     ("Clips of a second", clips, 200),
     ("Seconds in two recordings", recordings, 200),
     ("Sentences", sentences, 5000),
     ("Rows of a series, in windows of 100", series, 10_000),
     ("Rows of a workbook", workbook, 2000),
+    ("Steps of one stream", stream, 100_000),
 ]
 
 

@@ -91,18 +91,16 @@ class WakeWord(Task):
         return np.asarray(shares.clip(_LEAST_SHARE, 1 - _LEAST_SHARE) / shares, np.float32)
 
     def attach(self, graph: TrainableGraph, producers: Producers, output: int, per_run: int) -> Objective:
-        ending = find_ending(graph, output, producers)
-        has_logits = ending is not None and ending.kind == LOGISTIC
-        scores = ending.activation.inputs[0] if ending and has_logits else output
-        last = producers.get(scores)
-        if has_logits and last is not None and last.clamp and min(-last.clamp.low, last.clamp.high) > _SURE_LOGIT:
-            # A new word starts far below the range, and a false trigger above it, where no gradient would pass.
-            last.clamp = replace(last.clamp, low=-math.inf, high=math.inf)
-        steps = graph.operands[scores].steps
-        in_a_row = graph.add(replace(graph.operands[scores], shape=(steps,), steps=1))
-        graph.operations.append(move_across_steps(graph.operands, Regroup, [scores], [in_a_row]))
-        formula = partial(peak_loss, self.listening, has_logits)
-        return _PeakObjective(self, output, insert_joint_loss(graph, [in_a_row], formula, (3,), 2))
+        logits, in_a_row = _deciding_logits(graph, output, producers), []
+        for last in map(producers.get, logits):
+            if last is not None and last.clamp and min(-last.clamp.low, last.clamp.high) > _SURE_LOGIT:
+                # A new word starts far below the range, and a false trigger above it, where no gradient would pass.
+                last.clamp = replace(last.clamp, low=-math.inf, high=math.inf)
+        for scores in logits or [output]:
+            in_a_row.append(graph.add(replace(graph.operands[scores], shape=(graph.operands[scores].steps,), steps=1)))
+            graph.operations.append(move_across_steps(graph.operands, Regroup, [scores], in_a_row[-1:]))
+        formula = partial(peak_loss, self.listening, bool(logits))
+        return _PeakObjective(self, output, insert_joint_loss(graph, in_a_row, formula, (3,), 2))
 
     def gather(self, outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
         rows = (row for each in outcomes for row in zip(each.answers, each.expected, each.losses, strict=True))
@@ -187,6 +185,24 @@ class WakeWord(Task):
             )
 
 
+def _deciding_logits(graph: TrainableGraph, output: int, producers: Producers) -> list[int]:
+    """Those of the sigmoids that must all be high for a trigger. Empty if the score is no sigmoid's.
+
+    Some models ask a verifier once their own score is high. The output then peaks just short of asking, where the
+    verifier would learn nothing.
+    """
+    scores, choice = [output], producers.get(output)
+    if choice is not None and choice.opcode == "SELECT_V2":
+        test = producers.get(choice.inputs[0])
+        while test is not None and test.opcode == "RESHAPE":
+            test = producers.get(test.inputs[0])
+        if test is not None and test.opcode in ("GREATER", "GREATER_EQUAL") and test.inputs[0] == choice.inputs[2]:
+            scores = [choice.inputs[2], choice.inputs[1]]
+    endings = (find_ending(graph, each, producers) for each in scores)
+    logits = [each.activation.inputs[0] for each in endings if each is not None and each.kind == LOGISTIC]
+    return logits if len(logits) == len(scores) else []
+
+
 def _in_words(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
@@ -194,8 +210,11 @@ def _in_words(seconds: float) -> str:
 def peak_loss(
     listening: Listening, has_logits: bool, predictions: Sequence[Array], label: Array, class_weights: Array
 ) -> tuple[float, Sequence[Array]]:
-    """Binary cross-entropy of the highest mean over a window. A sure model's scores are 0 or 1, so it takes logits."""
-    (scores,), is_positive = predictions, bool(label[IS_POSITIVE])
+    """Binary cross-entropy of the highest mean over a window. A sure model's scores are 0 or 1, so it takes logits.
+
+    Of several predictions, the lowest counts at each step.
+    """
+    scores, is_positive = np.min(predictions, 0), bool(label[IS_POSITIVE])
     values, gradient = scores[: int(label[SIZE])].astype(np.float64), np.zeros_like(scores)
     if has_logits:
         values = values.clip(-_MOST_LOGIT, _MOST_LOGIT)
@@ -211,7 +230,7 @@ def peak_loss(
     place, total = slice(peak, peak + window), sums[0 if is_positive else 1, peak]
     slopes = np.exp(log_yes[place] + log_no[place] - total) if has_logits else np.full(window, np.exp(-total))
     gradient[place] = slopes * (-1 if is_positive else 1) * class_weights[int(is_positive)]
-    return math.log(window) - total, [gradient]
+    return math.log(window) - total, [gradient * (np.argmin(predictions, 0) == at) for at in range(len(predictions))]
 
 
 class _PeakObjective(Objective):

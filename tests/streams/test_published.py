@@ -93,7 +93,7 @@ def test_open_wake_word_is_heard_as_its_runtime_hears_it(name, tasks, tmp_path):
     client = pytest.importorskip("pyopen_wakeword")
     models = shutil.copytree(Path(client.__file__).with_name("models"), tmp_path / "models")
     clips = linked(tmp_path / "clips", tasks, computer=("computer", slice(8)), other=("alexa jarvis", slice(8)))
-    result = onert_cli.fit(models / f"{name}.tflite", clips, positive="computer", augment="none")
+    result = onert_cli.fit(models / f"{name}.tflite", clips, positive="computer", lr=0.01, epochs=60, augment="none")
 
     def triggers(clip):
         model, features = client.OpenWakeWord.from_model(result["output"]), client.OpenWakeWordFeatures.from_builtin()

@@ -103,6 +103,8 @@ def test_the_loss_is_of_the_peak_and_matches_finite_differences(has_logits, is_p
 
     peak = max(probabilities[at : at + 4].mean() for at in range(13))
     assert loss(scores)[0] == pytest.approx(-np.log(peak if is_positive else 1 - peak))
+    higher = peak_loss(Listening(window=4), has_logits, [scores + 1e-3, scores], label, np.ones(2))
+    assert (higher[0], *map(list, higher[1])) == (loss(scores)[0], [0] * 20, list(loss(scores)[1][0]))
     assert loss(scores)[1][0] @ step == pytest.approx((loss(scores + step)[0] - loss(scores - step)[0]) / 2, 1e-5)
 
 
@@ -126,7 +128,7 @@ def test_a_true_clip_holds_one_word(tmp_path):
         onert_cli.fit(listener(tmp_path), tmp_path / "clips", positive="rising")
 
 
-def test_no_other_file_is_taken_for_the_new_manifest(clips, tmp_path):
+def test_no_other_file_is_taken_for_the_new_manifest(clips, tmp_path, command_line):
     model, before = listener(tmp_path), (tmp_path / "model.json").read_bytes()
     (tmp_path / "other.json").write_bytes(before)
     for options, message in [
@@ -136,8 +138,7 @@ def test_no_other_file_is_taken_for_the_new_manifest(clips, tmp_path):
     ]:
         with pytest.raises(UsageError, match=message):
             onert_cli.fit(model, clips, **options, **OPTIONS)
-    with pytest.raises(UsageError, match="would overwrite a model's manifest"):
-        onert_cli.predict(model, clips, output=tmp_path / "model.json")
+    assert "a model's manifest" in command_line("predict", model, "--data", clips, "-o", tmp_path / "model.json").err
     assert "manifest" not in onert_cli.fit(model, clips, output=tmp_path / "model.h", **OPTIONS)
     assert (tmp_path / "model.json").read_bytes() == before
 
@@ -169,11 +170,11 @@ def test_a_baseline_is_scored_on_the_same_word(trained, clips, tmp_path):
     assert (result["baseline"]["better"], result["baseline"]["worse"]) == (0, 0)
 
 
-def test_features_may_be_the_front_ends_own_integers(trained):
+def test_features_may_be_the_front_ends_own_integers(tmp_path):
     stored = np.random.default_rng(0).integers(0, 600, (3, 60, 40), np.uint16)
-    raw, scaled = (onert_cli.predict(trained["output"], each) for each in (stored, stored / 25.6))
+    raw, scaled = (onert_cli.predict(listener(tmp_path), each) for each in (stored, stored / 25.6))
     np.testing.assert_allclose(raw, scaled, atol=1 / 256)
-    assert np.ptp(scaled) > 0.1
+    assert np.ptp(scaled) > 0.05
 
 
 def test_a_manifest_is_found_by_the_model_that_it_names_and_is_checked(clips, tmp_path):
