@@ -52,7 +52,7 @@ class Expansion:
 
     def integers(self, position: int) -> list[int]:
         operand = self.operand(self.input(position))
-        is_known = operand.is_constant and not operand.is_real and operand.size > 0
+        is_known = operand.is_constant and operand.type in ("int32", "int64") and operand.size > 0
         require(is_known, f"input {position} must be integers that do not depend on the data")
         limits.TENSOR_RANK.check(operand.size, f"input {position}")
         return [int(value) for value in operand.values().ravel()]
@@ -73,6 +73,7 @@ class Expansion:
 
     def unset_item(self, shape_position: int) -> int:
         """Zeros, in the shape of the list's other items or else the one that an input gives."""
+        require(self.result.type != "variant", "a list cannot hold lists")
         others = [self.operand(item).shape for item in self.items() if item is not None]
         shape = np.array(others[0] if others else self.integers(shape_position), np.int32)
         return self.emit("FILL", self.result, self.constant(shape), self.constant(np.zeros((), self.result.type)))
@@ -94,6 +95,7 @@ def _from_tensor(site: Expansion) -> list[int]:
 
 def _set_item(site: Expansion) -> list[int]:
     items = list(site.items())
+    require(site.operand(site.input(2)).type != "variant", "a list cannot hold lists")
     items[site.place()] = site.input(2)
     return site.new_list(items)
 

@@ -64,6 +64,7 @@ def lower_call(
             builder.declare_input(index, input_shapes.get(index, initial.get(index, main.operands[index]).shape))
     ends = [state.new for state in states.values()] if carries else []
     results = inliner.call(model.entry, {index: index for index in read}, [*wanted, *ends], 0)
+    require(all(builder.graph.operands[index].type != "variant" for index in results), "An output is a tensor list.")
     builder.graph.states = [
         CarriedState(index, end, initial[index].values())
         for index, end in zip(states, results[len(wanted) :], strict=False)
@@ -152,6 +153,8 @@ class _Inliner:
         if state.initial is None:
             return self.builder.graph.operands[self.builder.declare_stored(replace(operand, is_variable=True))]
         value = self.builder.graph.operands[self._initialized(state.initial)]
+        is_alike = value.type == operand.type or (value.is_real and operand.is_real)
+        require(is_alike, f"The variable '{state.name}' starts from a value of another type.")
         like = operand if value.type == operand.type else value
         return replace(like, shape=value.shape, data=value.dense(), sparse_positions=None, origin=None)
 

@@ -30,7 +30,9 @@ class Table:
     @classmethod
     def of(cls, operand: Operand, stored: Operand) -> "Table":
         """`operand` is `stored`, or a rearrangement of it."""
-        values = _leading_rows(operand).values().astype(np.float64)
+        # A signalling NaN warns as it is widened.
+        with np.errstate(invalid="ignore"):
+            values = _leading_rows(operand).values().astype(np.float64)
         peak = np.abs(values[np.isfinite(values)]).max(initial=0)
         rounding = 0 if stored.quantization is None else float(stored.quantization.scale.max()) / 2
         return cls(values, rounding + peak * (5e-4 if stored.type == "float16" else 1e-5))

@@ -89,7 +89,8 @@ class _Rule:
         self.follows_learning = cache(lambda operation: not self.learned.isdisjoint(operation.inputs.values()))
 
     def stored_inputs(self, operation: TrainableOperation) -> list[tuple[int, int]]:
-        if self._prepares_constants(operation):
+        # One with no origin only carries values across steps, such as a constant that a state is set to.
+        if operation.origin is None or self._prepares_constants(operation):
             return []
         return [(position, root) for position, index in operation.inputs.items() for root in self._roots(index)]
 

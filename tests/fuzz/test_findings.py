@@ -82,3 +82,9 @@ def test_resizing_to_millions_of_rows_is_refused():
 
 def test_a_png_chunk_that_claims_gigabytes_is_refused_under_a_memory_limit():
     assert [trial.outcome for trial in driver.run({"mask": range(1003, 1004)})] == ["refused"]
+
+
+@pytest.mark.parametrize("seed", [90, 130, 137, 322, 1651, 4183, 5008])
+def test_damaged_state_and_tensor_lists_work_or_are_refused(seed):
+    (trial,) = driver.run({"stateful": range(seed, seed + 1)})
+    assert trial.outcome in ("refused", "inspected", "predicted", "trained")
