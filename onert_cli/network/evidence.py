@@ -56,8 +56,8 @@ def weigh_start(
 ) -> list[Doubt]:
     """`start` is the network's score, if it had these classes before. `original` is the model before a new head."""
     if problem.steps is not None:
-        known = [task for task in problem.tasks if start is not None and task.classes.is_guess]
-        return [doubt for task in known if start for doubt in _about_order(task, score_of(task, start))]
+        guessed = [task for task in problem.tasks if task.classes.is_guess]
+        return [doubt for task in guessed for doubt in _about_order(task, score_of(task, start))] if start else []
     everything = replace(dataset, members=np.arange(len(dataset.feeds[0].source)))
     if len(dataset) < min(_SAMPLES, len(everything)):
         # The few samples that --val-split holds out would hide what the rest show.

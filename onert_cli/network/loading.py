@@ -30,7 +30,7 @@ from onert_cli.data.source import Source, original
 from onert_cli.errors import DataError, ModelError, OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description
-from onert_cli.ir import Array, Operand, Shape
+from onert_cli.ir import Array, Shape
 from onert_cli.network.class_names import ClassNamer
 from onert_cli.network.data_opening import DataOpener, labels_in_archive, refuse_idle_flags
 from onert_cli.network.head_choice import HeadChooser
@@ -188,7 +188,7 @@ class Loader:
         wanted = {port: wanted_by(port, operand, layout) for port, operand in operands.items()}
         opened = self._open(data, wanted, "--data", self.options.label_column)
         refuse_idle_flags(self.options, [each.samples for each in opened.values()])
-        specs = [self._fit_input(port, operand, opened[port].samples) for port, operand in operands.items()]
+        specs = [fit_input(port, operand, opened[port].samples, layout) for port, operand in operands.items()]
         if len({spec.per_run for spec in specs}) > 1:
             sizes = ", ".join(f"{spec.per_run} for '{spec.port.name}'" for spec in specs)
             raise DataError(f"The data gives the inputs different batch sizes: {sizes}.")
@@ -209,9 +209,6 @@ class Loader:
             for port, each in wanted.items()
         }
         return self._opener.open(data, wanted, flag, label_column)
-
-    def _fit_input(self, port: Port, operand: Operand, source: Source) -> InputSpec:
-        return fit_input(port, operand, source, self.options.data_layout)
 
     def _resize(self, port: Port) -> Resize:
         return choose_resize(port, self.description)

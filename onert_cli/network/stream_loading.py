@@ -51,7 +51,7 @@ from onert_cli.tasks.wake_word import PEAK_LOSS, WakeWord, is_same_word
 # Gradients go back through one stretch. Long streams have shorter ones until they make enough for a few batches.
 USUAL_STEPS, _FEWEST_STEPS, _ENOUGH_STRETCHES = 128, 32, 64
 # microWakeWord saves the front end's own integers for training.
-_STORED_MICRO_FEATURES = Normalization((0.0,), (25.6,))
+_STORED_MICRO_FEATURES = Normalization((0.0,), (micro_features.UNIT,))
 _ARRAY_SUFFIXES = (".npy", ".npz", ".bin", ".raw")
 
 
@@ -170,7 +170,7 @@ class StreamLoader(Loader):
         """The length of the longest stream that should be one stretch, so that the peak of a word is not cut off."""
         if self.listening is None:
             return 0
-        seconds = steps.lengths * self.listening.step_seconds - self.listening.silent_seconds
+        seconds = self.listening.seconds_in(steps.lengths)
         short, labels = steps.lengths[seconds <= limits.WORD_SECONDS.most], next(iter(opened.values())).labels
         if labels is not None and len(labels) == steps.stream_count and (word := self._find_word(labels)):
             names = labels.take(np.arange(len(labels))).astype(str).ravel().tolist()
@@ -242,7 +242,7 @@ class StreamLoader(Loader):
     def _require_short(self, steps: Steps, true: Array) -> None:
         assert self.listening is not None
         longest = int(true[steps.lengths[true].argmax()])
-        seconds = steps.lengths[longest] * self.listening.step_seconds - self.listening.silent_seconds
+        seconds = self.listening.seconds_in(steps.lengths[longest])
         limits.WORD_SECONDS.check(int(np.ceil(seconds)), f"{steps.name}: {steps.locate(int(steps.bounds[longest]))}")
 
     def _choose_task(self, output: Output, source: Source, loss: str | None, answers: Answers) -> Task:

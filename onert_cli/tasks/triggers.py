@@ -25,6 +25,10 @@ class Listening:
     silent_seconds: float = 0.0
     leading_steps: int = 0
 
+    def seconds_in(self, steps: Array | int) -> Array:
+        """Of the recordings themselves, in streams of so many steps."""
+        return np.asarray(steps * self.step_seconds - self.silent_seconds)
+
     def smoothed(self, scores: Array) -> Array:
         """From the first whole window on."""
         if len(scores) < self.window:
@@ -56,6 +60,4 @@ class Triggers:
 
     @property
     def seconds(self) -> float:
-        """Of the recording itself."""
-        step = self._listening.step_seconds
-        return max(step, self.steps * step - self._listening.silent_seconds)
+        return max(self._listening.step_seconds, float(self._listening.seconds_in(self.steps)))

@@ -22,7 +22,7 @@ _GAIN_STRENGTH, _GAIN_OFFSET, _GAIN_BITS = 0.95, 80, 21
 # What the FFT and the filters scale the spectrum down by.
 _LOST_BITS = 3
 # A feature of 1.0 is this integer, and firmware spreads 0 to 26.0 over int8.
-_UNIT, _INT8_SPAN = 25.6, 666
+UNIT, _INT8_SPAN = 25.6, 666
 # So many fit in a cache.
 _FRAMES_AT_ONCE = 100
 
@@ -46,7 +46,7 @@ class MicroFrontEnd:
     def _as_input(self, values: Array) -> Array:
         if self.dtype == np.int8:
             return np.asarray(np.minimum((values * 256 + _INT8_SPAN // 2) // _INT8_SPAN - 128, 127), np.int8)
-        return np.asarray(values / _UNIT, np.float32)
+        return np.asarray(values / UNIT, np.float32)
 
 
 def integer_features(sounds: Array, step: int, estimate: Array | None = None) -> Array:
