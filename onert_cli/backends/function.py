@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from onert_cli.ir import Array, Shape
+from onert_cli.ir import Array, Clamp, Shape
 
 Step = Callable[[], object]
 
@@ -26,6 +26,18 @@ class LayerScopeTensor:
     scope: Scope
     dtype: str = "float32"
     per_sample: bool = True
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How a backward pass begins: dy is zeroed where y reached the clamp, and summed into the gradient of a bias."""
+
+    clamp: Clamp | None
+    bias_position: int | None = None
+
+
+# Among the scratch of a function that has taken over an opening: that bias's gradient.
+TOTALS = "totals"
 
 
 @dataclass
@@ -69,6 +81,13 @@ class TrainableFunction(ABC):
     # The output is input 0 under another shape, so the two can share memory, as can their gradients.
     # The steps must still copy when they are given separate arrays.
     is_view: bool = False
+    # Whether threads can share its steps.
+    divides: bool = False
+    # Whether `add_to` may be called, which spares a tensor with several readers its separate terms.
+    can_add: bool = False
+    # What the function that writes its output's gradient could do for it, while those values are at hand.
+    # The scheduler sets it to None if that function does.
+    opening: Opening | None = None
 
     def layer_scope_tensors(self) -> Mapping[str, LayerScopeTensor]:
         """Scratch to plan for. Without a backward pass, only the FORWARD ones are given."""
@@ -79,6 +98,14 @@ class TrainableFunction(ABC):
 
         Must be true of constants, whose gradient is summed over readers and micro-batches.
         """
+        return False
+
+    def add_to(self, position: int) -> None:
+        """Makes `adds_gradient` true of this input."""
+        raise NotImplementedError
+
+    def take_over(self, position: int, opening: Opening) -> bool:
+        """Whether it will end this input's gradient with the opening of the function that gave that input."""
         return False
 
     @abstractmethod

@@ -1,6 +1,7 @@
 """Merges an operation into its neighbour where that saves a pass over a tensor and changes no value."""
 
-from onert_cli.backends.train.layers.activation import Clip
+from onert_cli.backends.train.layers.activation import Clip, Silu
+from onert_cli.backends.train.layers.base import Node
 from onert_cli.backends.train.layers.convolution import Convolution
 from onert_cli.backends.train.layers.linear import Affine
 from onert_cli.backends.train.layers.padding import Pad
@@ -9,6 +10,7 @@ from onert_cli.ir import Clamp, TrainableGraph, TrainableOperation
 
 def fuse(graph: TrainableGraph) -> None:
     _cancel_transposes(graph)
+    _join_silus(graph)
     _join_neighbours(graph)
 
 
@@ -23,6 +25,21 @@ def _cancel_transposes(graph: TrainableGraph) -> None:
             for reader in readers[second.outputs[0]]:
                 reader.rewire(second.outputs[0], first.inputs[0])
     graph.operations = graph.part(graph.outputs).operations
+
+
+def _join_silus(graph: TrainableGraph) -> None:
+    """The formats have no operator for x * logistic(x), which follows every convolution of a YOLO or an EfficientNet."""
+    readers, absorbed = graph.readers(), set()
+    for first in graph.operations:
+        if first.opcode != "LOGISTIC" or first.outputs[0] in graph.outputs or len(readers[first.outputs[0]]) != 1:
+            continue
+        x, (second,), inner = first.inputs[0], readers[first.outputs[0]], first.clamp or Clamp()
+        is_product = second.opcode == "MUL" and set(second.inputs.values()) == {x, first.outputs[0]}
+        if is_product and inner.low <= 0 and graph.operands[x].per_sample:
+            second.layer = Silu(Node("MUL", {}, {0: graph.operands[x]}, second.layer.node.outputs), inner)
+            second.inputs = {0: x}
+            absorbed.add(first)
+    graph.operations = [operation for operation in graph.operations if operation not in absorbed]
 
 
 def _join_neighbours(graph: TrainableGraph) -> None:

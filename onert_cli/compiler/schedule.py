@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from onert_cli.backends.builtin.permute import PermuteIn, PermuteOut
-from onert_cli.backends.function import Scope, TrainableFunction
+from onert_cli.backends.function import TOTALS, Scope, TrainableFunction
 from onert_cli.backends.registry import Role, TensorKey
 from onert_cli.backends.train.backprop import BackPropAccumulator, BackPropInitializer
 from onert_cli.backends.train.input_rounding import rounding_function
@@ -76,6 +76,10 @@ class Scheduler:
         self.round_inputs_in_training = round_inputs_in_training
         self.io = {*graph.inputs, *graph.outputs}
         self.schedule = Schedule()
+        # For each tensor, the terms of its gradient that are still to come, and the call that reads their sum.
+        self._readers: Counter[int] = Counter()
+        self._producers: dict[int, Call] = {}
+        self._written: set[TensorKey] = set()
 
     def visit_layer(self, operation: TrainableOperation) -> TrainableFunction:
         inputs = {position: self.graph.operands[index] for position, index in operation.inputs.items()}
@@ -102,10 +106,10 @@ class Scheduler:
             self.schedule.forward.append(call)
             if operation.required_for_backward:
                 essential.append((place, call))
-        readers = Counter(index for _, call in essential for index in self._wanted(call.operation).values())
-        written: set[TensorKey] = set()
+        self._readers.update(index for _, call in essential for index in self._wanted(call.operation).values())
+        self._producers = {call.outputs[0].number: call for _, call in essential if len(call.outputs) == 1}
         for place, call in reversed(essential):
-            self._add_backward(place, call, readers, written)
+            self._add_backward(place, call)
         return self.schedule
 
     def _wanted(self, operation: TrainableOperation) -> dict[int, int]:
@@ -145,21 +149,28 @@ class Scheduler:
             io=next((i for i in (*operation.inputs.values(), *operation.outputs) if i in self.io), None),
         )
 
-    def _add_backward(self, place: int, call: Call, readers: Counter[int], written: set[TensorKey]) -> None:
-        """A tensor's only reader writes its gradient. Several readers add their terms to a zeroed one."""
-        operation, function = call.operation, call.function
+    def _add_backward(self, place: int, call: Call) -> None:
+        """The first reader writes a tensor's gradient and the others add to it, through a term if they must."""
+        operation, function, written = call.operation, call.function, self._written
         arriving = [] if isinstance(operation, LossOperation) else [key.number for key in call.outputs]
         output_gradients = tuple(self._key(Role.BACK_PROP, index) for index in arriving)
         to_zero = list(output_gradients)
-        input_gradients, accumulators = {}, []
-        for position, index in self._wanted(operation).items():
+        scratch = self._scratch(place, function, Scope.BACKWARD, Scope.FORWARD_TO_BACKWARD)
+        input_gradients, accumulators, wanted = {}, [], self._wanted(operation)
+        reads = Counter(wanted.values())
+        for position, index in wanted.items():
             total = input_gradients[position] = self._key(Role.BACK_PROP, index)
+            self._readers[index] -= 1
+            is_last = not self._readers[index]
             if total.role is Role.GRADIENT:
                 continue
             if function.adds_gradient(position):
                 to_zero.append(total)
-            elif readers[index] == 1:
+            elif reads[index] == 1 and (function.can_add or (is_last and total not in written)):
+                if total in written:
+                    function.add_to(position)
                 written.add(total)
+                scratch |= self._hand_over(index, function, position) if is_last else {}
             else:
                 to_zero.append(total)
                 term = input_gradients[position] = TensorKey(Role.DISPOSABLE, place, position)
@@ -172,6 +183,16 @@ class Scheduler:
                 self.schedule.backward.append(
                     Call(operation, BackPropInitializer(self.kernels), input_gradients={0: key})
                 )
-        scratch = self._scratch(place, function, Scope.BACKWARD, Scope.FORWARD_TO_BACKWARD)
         call = replace(call, input_gradients=input_gradients, output_gradients=output_gradients, scratch=scratch)
         self.schedule.backward += [call, *accumulators]
+
+    def _hand_over(self, index: int, reader: TrainableFunction, position: int) -> dict[str, TensorKey]:
+        """Offers the reader the opening of the tensor's producer. Returns the scratch that it then needs."""
+        producer = self._producers.get(index)
+        if producer is None or (opening := producer.function.opening) is None:
+            return {}
+        bias = None if opening.bias_position is None else producer.inputs[opening.bias_position]
+        if (bias is not None and bias.role is not Role.CONSTANT) or not reader.take_over(position, opening):
+            return {}
+        producer.function.opening = None
+        return {} if bias is None else {TOTALS: TensorKey(Role.GRADIENT, bias.number)}

@@ -8,12 +8,16 @@ from onert_cli.backends.registry import Role
 from onert_cli.compiler.capacity import require_memory
 from onert_cli.compiler.memory import Arena, plan_arena
 from onert_cli.compiler.plan import Plan
-from onert_cli.ir import Operand, TrainableGraph
+from onert_cli.ir import Operand, TrainableGraph, TrainableOperation
 
 # A thread's part of a typical last-level cache.
 _ARENA_BUDGET = 4 << 20
 # Below this many multiply-adds, handing work to another thread costs more than doing it.
-_WORK_PER_THREAD = 5_000_000
+_WORK_PER_THREAD, _WORK_PER_SHARING_THREAD = 5_000_000, 2_000_000
+# Threads share each kernel when the weights are this many times a run's tensors, or when there are too few runs,
+_OUTWEIGHING = 2
+# and when this share of the work is in kernels of at least this many multiply-adds.
+_DIVISIBLE_SHARE, _LEAST_DIVIDED = 0.8, 200_000
 # The master weights, two optimizer slots, the best epoch's copy and the file's own.
 _WEIGHT_COPIES = 5
 # The input file, the patched copy, and its bytes.
@@ -27,33 +31,69 @@ class Sizing:
     threads: int
     # In runs of the graph.
     micro_batch: int
+    # Whether the threads run one micro-batch together, each a part of every kernel's work, into one gradient.
+    shared: bool = False
+
+    @property
+    def lanes(self) -> int:
+        """How many micro-batches run side by side, each with an arena and a gradient of its own."""
+        return 1 if self.shared else self.threads
+
+    @property
+    def threads_in_a_lane(self) -> int:
+        return self.threads if self.shared else 1
 
 
 def multiply_adds(graph: TrainableGraph) -> int:
     """In one forward run."""
-    return sum(
-        getattr(operation.layer, "multiply_adds", 0) * graph.operands[operation.outputs[0]].steps
-        for operation in graph.operations
-    )
+    return sum(_work_of(graph, operation) for operation in graph.operations)
+
+
+def _work_of(graph: TrainableGraph, operation: TrainableOperation) -> int:
+    return getattr(operation.layer, "multiply_adds", 0) * graph.operands[operation.outputs[0]].steps
 
 
 def choose_sizing(plan: Plan, runs: int, threads: int, micro_batch: int | None = None) -> Sizing:
     """For batches of up to `runs` runs."""
-    threads = max(1, min(threads, runs, runs * multiply_adds(plan.graph) // _WORK_PER_THREAD))
-    per_thread = math.ceil(runs / threads)
+    import os
+
+    one, two = (plan_arena(plan.schedule_to_size, rows).size for rows in (1, 2))
+    per_run, weights = max(1, two - one), _FLOAT_BYTES * sum(each.size for each in _multiplied_constants(plan))
+    work = runs * multiply_adds(plan.graph)
+    most_threads = max(1, min(threads, work // _WORK_PER_SHARING_THREAD))
+    wants_sharing = weights > _OUTWEIGHING * per_run or most_threads >= 2 * runs
+    shared = most_threads > 1 and wants_sharing and _divisible_work(plan, runs) >= _DIVISIBLE_SHARE * work
+    if "SH" in os.environ:
+        shared = os.environ["SH"] == "1"
+    threads = most_threads if shared else max(1, min(threads, runs, work // _WORK_PER_THREAD))
+    per_lane = runs if shared else math.ceil(runs / threads)
     if micro_batch is None:
-        most = max(1, _ARENA_BUDGET // max(1, plan_arena(plan.schedule_to_size, 1).size))
+        # Each pass reads all the weights, so large ones are worth more runs than a cache holds.
+        most = max(1, max(_ARENA_BUDGET, weights // _OUTWEIGHING) // per_run)
         # Equal parts: 16 runs go as 8 + 8, not 15 + 1.
-        parts = math.ceil(per_thread / most)
-        micro_batch = math.ceil(per_thread / parts)
-    return Sizing(threads, min(micro_batch, per_thread))
+        parts = math.ceil(per_lane / most)
+        micro_batch = math.ceil(per_lane / parts)
+    return Sizing(threads, min(micro_batch, per_lane), shared)
+
+
+def _multiplied_constants(plan: Plan) -> list[Operand]:
+    """Without the tables of which a run reads only some rows."""
+    calls = (call for call in plan.schedule.forward if call.function.divides)
+    keys = {key for call in calls for key in call.inputs.values() if key.role is Role.CONSTANT}
+    return [plan.graph.operands[key.number] for key in keys]
+
+
+def _divisible_work(plan: Plan, runs: int) -> int:
+    """The multiply-adds of the calls that are large enough for threads to share."""
+    works = (runs * _work_of(plan.graph, call.operation) for call in plan.schedule.forward if call.function.divides)
+    return sum(work for work in works if work >= _LEAST_DIVIDED)
 
 
 def memory_needed(plan: Plan, sizing: Sizing, arena: Arena, weight_bytes: int) -> int:
     """While it runs. `weight_bytes` are those of the weights that train."""
     keys = {key for call in plan.schedule.forward for key in call.inputs.values() if key.role is Role.CONSTANT}
     constants = _widened_bytes(plan.graph.operands[key.number] for key in keys)
-    return sizing.threads * (arena.size + weight_bytes) + _WEIGHT_COPIES * weight_bytes + constants
+    return sizing.lanes * (arena.size + weight_bytes) + _WEIGHT_COPIES * weight_bytes + constants
 
 
 def memory_to_write(graph: TrainableGraph, file_bytes: int, updated: Collection[int]) -> int:
@@ -83,7 +123,7 @@ def check_weights_fit(weight_bytes: int) -> None:
 
 
 def check_memory(plan: Plan, sizing: Sizing, arena: Arena, weight_bytes: int) -> None:
-    fewer = ["threads"] * (sizing.threads > 1) + ["samples at a time"] * (sizing.micro_batch > 1)
+    fewer = ["threads"] * (sizing.lanes > 1) + ["samples at a time"] * (sizing.micro_batch > 1)
     fewer += ["trained layers"] * bool(weight_bytes)
     advice = f"It would need less with fewer {' or '.join(fewer)}." if fewer else ""
     require_memory(memory_needed(plan, sizing, arena, weight_bytes), "The plan", advice)

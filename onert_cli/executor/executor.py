@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -35,9 +36,9 @@ class Executor:
         self.arena = plan_arena(plan.schedule, sizing.micro_batch)
         check_memory(plan, sizing, self.arena, 0 if parameters is None else parameters.master.nbytes)
         self.constants = self._gather_constants()
-        # Each thread sums its own micro-batches' weight gradients, so that no layer needs a barrier.
-        self.gradients = [parameters.zeros() for _ in range(sizing.threads)] if parameters else []
-        self._memory = [aligned_zeros(self.arena.size, np.uint8) for _ in range(sizing.threads)]
+        # Each lane sums its own micro-batches' weight gradients, so that no layer needs a barrier.
+        self.gradients = [parameters.zeros() for _ in range(sizing.lanes)] if parameters else []
+        self._memory = [aligned_zeros(self.arena.size, np.uint8) for _ in range(sizing.lanes)]
         self._programs: dict[tuple[int, int, bool], tuple[Binding, list[Step]]] = {}
 
     def _gather_constants(self) -> dict[int, Array]:
@@ -71,7 +72,7 @@ class Executor:
             (twin, outputs[index], gradients.get(index), operands[index].steps)
             for index, twin in self.plan.outputs.items()
         ]
-        members = min(self.sizing.threads, runs)
+        members = min(self.sizing.lanes, runs)
 
         def work(member: int) -> None:
             first, last = runs * member // members, runs * (member + 1) // members
@@ -83,17 +84,16 @@ class Executor:
                     io.array = array[rows]
                     if gradient is not None:
                         io.gradient = gradient[rows]
-                for step in program:
-                    step()
+                self.team.share(program, self.sizing.threads_in_a_lane)
 
         if runs:
             self.team.run(work, members)
         return outputs
 
     def gradient_terms(self) -> dict[int, list[Array]]:
-        """For each trained tensor, every thread's part of its gradient, flat."""
+        """For each trained tensor, every lane's part of its gradient, flat."""
         terms = defaultdict(list)
-        for member in range(self.sizing.threads):
+        for member in range(self.sizing.lanes):
             for index, _, gradient in self._bind(member, 1).registries[TRAIN].trainable():
                 terms[index].append(gradient.reshape(-1))
         return terms
@@ -109,7 +109,14 @@ class Executor:
             program: list[Step] = []
             for call, backward, steps in binding.steps(training):
                 if self.profile is not None and training:
-                    steps = [self.profile.timed(call, backward, rows, self.plan.kernels.join(steps))]
+                    steps = [
+                        self.profile.timed(
+                            call,
+                            backward,
+                            rows,
+                            partial(self.team.share, self.plan.kernels.join(steps), self.sizing.threads_in_a_lane),
+                        )
+                    ]
                 program += steps
             self._programs[key] = binding, self.plan.kernels.join(program)
         return self._programs[key]

@@ -33,15 +33,14 @@ class Profile:
     def __init__(self) -> None:
         self._timings: list[_Timing] = []
 
-    def timed(self, call: Call, backward: bool, rows: int, steps: Sequence[Step]) -> Step:
+    def timed(self, call: Call, backward: bool, rows: int, work: Step) -> Step:
         timing = _Timing(call, "backward" if backward else "forward")
         self._timings.append(timing)
 
         def run() -> None:
             # The thread's own clock leaves out the waits for other threads.
             start = time.thread_time()
-            for step in steps:
-                step()
+            work()
             timing.seconds += time.thread_time() - start
             timing.runs += rows
 

@@ -1,12 +1,13 @@
 """A fixed team of threads, so that the same work always goes to the same member."""
 
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from threading import Thread
 
 from threadpoolctl import threadpool_limits
 
+from onert_cli.backends.function import Step
 from onert_cli.backends.train.kernels import Kernels
 
 
@@ -24,20 +25,52 @@ class Team(ExitStack):
         self.kernels = kernels
         # Our threads already fill the cores, and BLAS's own would fight them.
         self.enter_context(threadpool_limits(1, user_api="blas"))
-        self._others = [self.enter_context(ThreadPoolExecutor(1)) for _ in range(size - 1)]
+        self._crew = kernels.crew(size)
+        self._others: list[Thread] = []
+        self._task: Callable[[int], object] | None = None
+        self._errors: dict[int, BaseException] = {}
+        self.callback(self._dismiss)
 
     def run(self, task: Callable[[int], object], members: int | None = None) -> None:
         """Call `task(member)` on the first `members` threads, and wait for them all."""
-        others = self._others if members is None else self._others[: max(members - 1, 0)]
-        self.most_used = max(self.most_used, 1 + len(others))
-        futures = [pool.submit(self._perform, task, member) for member, pool in enumerate(others, 1)]
+        members = self._hire(self.size if members is None else members)
+        self._task = task
         try:
-            self._perform(task, 0)
+            self._crew.call_out(members)
+            with self.kernels.floating_point_mode():
+                task(0)
         finally:
-            wait(futures)
-        for future in futures:
-            future.result()
+            self._crew.await_return()
+            errors, self._errors, self._task = self._errors, {}, None
+        if errors:
+            raise errors[min(errors)]
 
-    def _perform(self, task: Callable[[int], object], member: int) -> None:
+    def share(self, steps: Iterable[Step], members: int) -> None:
+        """Run the steps in order, each on up to `members` threads at once. Only member 0 may ask for more than one."""
+        members = self._hire(members)
+        for step in steps:
+            self._crew.share(step, members)
+
+    def _hire(self, members: int) -> int:
+        members = min(members, self.size)
+        while self.most_used < members:
+            self._others.append(Thread(target=self._serve, args=[self.most_used], daemon=True))
+            self._others[-1].start()
+            self.most_used += 1
+        return members
+
+    def _serve(self, member: int) -> None:
         with self.kernels.floating_point_mode():
-            task(member)
+            self._crew.serve(member)
+            while self._task is not None:
+                try:
+                    self._task(member)
+                except BaseException as error:
+                    self._errors[member] = error
+                self._crew.serve(member)
+
+    def _dismiss(self) -> None:
+        self._task = None
+        self._crew.call_out(self.most_used)
+        for thread in self._others:
+            thread.join()

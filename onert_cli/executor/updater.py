@@ -14,7 +14,7 @@ from onert_cli.executor.parameters import sum_of_squares
 from onert_cli.ir import Array
 
 # Below this many weights, handing them to another thread costs more than updating them.
-_WEIGHTS_PER_THREAD = 100_000
+_WEIGHTS_PER_THREAD = 20_000
 
 
 class Updater:
@@ -35,31 +35,29 @@ class Updater:
         self.all_reduce = all_reduce
         self.slots = [self.parameters.zeros() for _ in range(optimizer.slot_count)]
         self._coefficients = np.zeros(1 + len(optimizer.coefficients(0, 1)), self.parameters.master.dtype)
-        self._programs = self._divide(paces)
-        self._projections = [codec.project for codec in self.parameters.codecs.values() if codec.needs_projection]
+        kernels = executor.plan.kernels
+        self._threads = max(1, min(executor.sizing.threads, len(self.parameters.master) // _WEIGHTS_PER_THREAD))
+        codecs = (codec for codec in self.parameters.codecs.values() if codec.needs_projection)
+        self._projection = kernels.join([step for codec in codecs for step in kernels.project(codec)])
+        self._update = kernels.join(self._list_steps(paces))
 
-    def _divide(self, paces: Paces) -> list[list[Step]]:
-        """A program for each thread. The largest tensors go first, each to the thread with the least so far."""
+    def _list_steps(self, paces: Paces) -> list[Step]:
         kernels, terms = self.executor.plan.kernels, self.executor.gradient_terms()
-        # A bias goes with the weights that move it.
+        # A bias comes after the weights that move it.
         centred: dict[int, list[int]] = {index: [] for index in terms}
         for index in terms:
             pace = paces.get(index)
             if isinstance(pace, Pace) and pace.centring is not None and pace.centring.bias in terms:
                 centred[pace.centring.bias].append(index)
                 del centred[index]
-        sizes = {last: sum(terms[index][0].size for index in (*before, last)) for last, before in centred.items()}
-        loads = [0] * max(1, min(self.executor.sizing.threads, len(self.parameters.master) // _WEIGHTS_PER_THREAD))
-        programs: list[list[Step]] = [[] for _ in loads]
-        for last in sorted(sizes, key=lambda index: -sizes[index]):
-            member = loads.index(min(loads))
-            loads[member] += sizes[last]
-            program, (total, *others) = programs[member], terms[last]
-            for term in others if centred[last] else ():
-                program += kernels.add(total, term), kernels.zero(term)
-            program += (self._bind(index, paces[index], terms[index], total) for index in centred[last])
-            program.append(self._bind(last, paces.get(last, 1.0), terms[last]))
-        return [kernels.join(program) for program in programs]
+        steps: list[Step] = []
+        for last, before in centred.items():
+            total, *others = terms[last]
+            for term in others if before else ():
+                steps += kernels.add(total, term), kernels.zero(term)
+            steps += (self._bind(index, paces[index], terms[index], total) for index in before)
+            steps.append(self._bind(last, paces.get(last, 1.0), terms[last]))
+        return steps
 
     def _bind(self, index: int, pace: Pace | float, terms: Sequence[Array], bias_gradient: Array | None = None) -> Step:
         master, spans, kernels = self.parameters.master, self.parameters.spans, self.executor.plan.kernels
@@ -94,13 +92,11 @@ class Updater:
             norm = math.sqrt(sum_of_squares(self._total_gradient()))
             gradient_scale = self.clip_norm / max(norm, self.clip_norm)
         self._coefficients[...] = (gradient_scale, *self.optimizer.coefficients(rate, number))
-        self._run(self._programs)
-        self.publish()
+        self._run([*self._update, *self._projection])
 
     def publish(self) -> None:
         """Let the layers see the master weights. Needed after any change to them."""
-        if self._projections:
-            self._run([self._projections])
+        self._run(self._projection)
 
     def reset(self, others: Mapping[int, Array] = {}) -> None:
         """Back to a fresh optimizer and the file's weights, or for some tensors to `others`."""
@@ -119,9 +115,6 @@ class Updater:
             term.fill(0)
         return total
 
-    def _run(self, programs: Sequence[Sequence[Step]]) -> None:
-        def work(member: int) -> None:
-            for step in programs[member]:
-                step()
-
-        self.executor.team.run(work, len(programs))
+    def _run(self, steps: Sequence[Step]) -> None:
+        with self.executor.plan.kernels.floating_point_mode():
+            self.executor.team.share(steps, self._threads)

@@ -1,6 +1,8 @@
 """How a trained tensor is stored. Training moves float master weights, and no layer knows about this."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,18 @@ _FLOAT16_MAX, _FLOAT32_MAX = float(np.finfo(np.float16).max), float(np.finfo(np.
 _BIAS_LIMITS = {"int32": 2.0**30, "int64": 2.0**39 - 1}
 # In steps: how far a value may lie from a level and surely round to it, and how far it starts from it at most.
 _WITHIN_STEP, _DITHER = 0.49, 0.45
+
+
+class Grid(NamedTuple):
+    """Values are the levels from `low` to `high` times a scale, which broadcasts over them."""
+
+    scale: Array
+    low: float
+    high: float
+    # If the scale may grow, it is at least any master weight times either of these.
+    per_end: Sequence[float]
+    # If not, the master weights stay between these two.
+    reach: Sequence[Array]
 
 
 class Codec:
@@ -142,6 +156,15 @@ class IntegerCodec(Codec):
         for bias in self.biases:
             scale = np.maximum(scale, bias.least_weight_scale())
         return scale.astype(np.float32)
+
+    def grid(self) -> Grid | None:
+        """What `project` goes by, unless weights are pruned or the channels differ in more than their scale."""
+        if self._pruned is not None or np.ptp(self._zero):
+            return None
+        low, high, *per_end = (float(each.flat[0]) for each in (self._low, self._high, self._per_top, self._per_bottom))
+        scale = np.array(np.maximum(self._scale, SMALLEST_SCALE), ndmin=self.master.ndim)
+        ends = np.float32([low, high]) + np.float32([-_WITHIN_STEP, _WITHIN_STEP])
+        return Grid(scale, low, high, per_end if self.may_rescale else [], [np.asarray(end * scale) for end in ends])
 
     def project(self) -> None:
         super().project()

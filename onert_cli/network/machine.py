@@ -32,5 +32,5 @@ def open_machine(options: RunOptions, events: Events, neighbours: int = 1) -> It
             "The C kernels were not built at install, so this runs on NumPy, several times slower. "
             "On Linux or macOS, install a C compiler and Python's headers, then reinstall."
         )
-    with Team(min(options.threads or max(1, usable_cores() // neighbours), batch_size), kernels) as team:
+    with Team(options.threads or max(1, usable_cores() // neighbours), kernels) as team:
         yield Machine(kernels, team, batch_size, options.micro_batch)

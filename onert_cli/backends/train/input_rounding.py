@@ -26,13 +26,17 @@ def rounding_function(
 class _Wrapper(TrainableFunction):
     def __init__(self, inner: TrainableFunction) -> None:
         self.inner = inner
-        self.kept_inputs, self.keeps_outputs = inner.kept_inputs, inner.keeps_outputs
+        self.kept_inputs, self.keeps_outputs, self.can_add = inner.kept_inputs, inner.keeps_outputs, inner.can_add
+        self.divides = inner.divides
 
     def layer_scope_tensors(self) -> Mapping[str, LayerScopeTensor]:
         return self.inner.layer_scope_tensors()
 
     def adds_gradient(self, position: int) -> bool:
         return self.inner.adds_gradient(position)
+
+    def add_to(self, position: int) -> None:
+        self.inner.add_to(position)
 
     @abstractmethod
     def forward(self, tensors: Tensors, training: bool) -> list[Step]: ...

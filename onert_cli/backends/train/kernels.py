@@ -7,9 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from onert_cli.backends.crew import Crew, SleepingCrew
 from onert_cli.backends.function import Step, TrainableFunction
+from onert_cli.backends.train.lookup import LookupFunction
 from onert_cli.backends.train.reference import ReferenceFunction, Site
 from onert_cli.ir import Array, InputRounding
+from onert_cli.ir.codecs import Codec
 
 # Centring leaves only rounding errors of a constant input's gradient, which Adam would blow up to whole steps.
 _CANCELLED = 1e-5
@@ -50,7 +53,10 @@ class Kernels:
     name = "numpy"
 
     def function(self, site: Site) -> TrainableFunction:
-        return ReferenceFunction(site)
+        return LookupFunction(site) if LookupFunction.fits(site) else ReferenceFunction(site)
+
+    def crew(self, size: int) -> Crew:
+        return SleepingCrew(size)
 
     def join(self, steps: Sequence[Step]) -> list[Step]:
         """The same work in as few steps as possible."""
@@ -70,6 +76,9 @@ class Kernels:
     def round_input(self, rounding: InputRounding, target: Array, source: Array, reach: Array) -> list[Step]:
         """target = source on its groups' grids. `reach` is scratch, with two values for each group."""
         return [lambda: np.copyto(target, rounding.rounded(source))]
+
+    def project(self, codec: Codec) -> list[Step]:
+        return [codec.project]
 
     def sgd(self, segment: Segment, coefficients: Array) -> Step:
         """Reads (gradient scale, decay, step size, momentum) from `coefficients` each time it runs."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from onert_cli.backends.train.layers.base import Inputs, Kind, Layer, Node, Trace
 from onert_cli.backends.train.layers.elementwise import Binary, FromInput, FromOutput
-from onert_cli.ir import Array
+from onert_cli.ir import Array, Clamp
 
 
 class Clip(FromOutput):
@@ -67,6 +67,25 @@ class Logistic(FromOutput):
     def slope(self, y: Array) -> Array:
         slope: Array = y * (1 - y)
         return slope
+
+
+class Silu(FromInput):
+    """x * logistic(x), which the compiler makes of a LOGISTIC and a MUL. `inner` is the former's clamp."""
+
+    def __init__(self, node: Node, inner: Clamp) -> None:
+        super().__init__(node)
+        self.inner = inner
+
+    def compute(self, x: Array) -> Array:
+        return np.asarray(x * self._share(x))
+
+    def slope(self, x: Array) -> Array:
+        share = self._share(x)
+        return np.asarray(share + x * share * (1 - share) * (share < self.inner.high))
+
+    def _share(self, x: Array) -> Array:
+        self.inner.apply(share := logistic(x))
+        return share
 
 
 class Elu(FromOutput):

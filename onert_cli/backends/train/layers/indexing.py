@@ -63,10 +63,13 @@ class Lookup(Layer):
 
     def gradient(self, position: int, trace: Trace) -> Array:
         dx = np.zeros(trace.inputs[position].shape, trace.dy.dtype)
-        cells = self._all_rows(trace.inputs)[..., None] * self.width + np.arange(self.width)
-        # NumPy's fast path for `at` needs flat arrays.
-        np.add.at(dx.ravel(), cells.ravel(), trace.dy.ravel())
+        self.add_gradient(dx, trace.inputs, trace.dy)
         return dx
+
+    def add_gradient(self, dx: Array, inputs: Inputs, dy: Array) -> None:
+        cells = self._all_rows(inputs)[..., None] * self.width + np.arange(self.width)
+        # NumPy's fast path for `at` needs flat arrays.
+        np.add.at(dx.ravel(), cells.ravel(), dy.ravel())
 
     def _all_rows(self, inputs: Inputs) -> Array:
         height = math.prod(self.table_shape) // self.width

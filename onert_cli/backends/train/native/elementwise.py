@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from onert_cli.backends.function import Step, Tensors
-from onert_cli.backends.train.layers.activation import Clip, Gelu, LeakyRelu
+from onert_cli.backends.train.layers.activation import Clip, Gelu, LeakyRelu, Silu
 from onert_cli.backends.train.layers.base import Layer, align
 from onert_cli.backends.train.native.function import NativeFunction
 from onert_cli.backends.train.native.steps import Combine, InstructionSet, scalar
@@ -17,6 +17,7 @@ class Term(NamedTuple):
     # Words among a and b (the inputs), y, dy and alpha.
     operands: str
     p: float = 1
+    q: float = 0
 
 
 _PASS = Term("copy", "dy")
@@ -48,10 +49,13 @@ RULES: Mapping[str, tuple[Term, ...]] = {
     "HARD_SWISH": (Term("hard_swish", "a"), Term("hard_swish_gradient", "dy a")),
     "GELU": (Term("gelu", "a"), Term("gelu_gradient", "dy a")),
 }
+_SILU = (Term("silu", "a"), Term("silu_gradient", "dy a"))
 _APPROXIMATE_GELU = (Term("gelu_tanh", "a"), Term("gelu_tanh_gradient", "dy a"))
 
 
 def _rule(layer: Layer) -> tuple[Term, ...]:
+    if isinstance(layer, Silu):
+        return tuple(term._replace(p=layer.inner.high, q=layer.inner.step) for term in _SILU)
     return _APPROXIMATE_GELU if isinstance(layer, Gelu) and layer.approximate else RULES[layer.opcode]
 
 
@@ -64,14 +68,16 @@ class FormulaFunction(NativeFunction):
 
     def forward(self, tensors: Tensors, training: bool) -> list[Step]:
         term, y = self.value, tensors.outputs[0]
-        return [self.isa.bind(term.formula, y, *self._operands(term, tensors), clamp=self.site.clamp, p=term.p)]
+        return [
+            self.isa.bind(term.formula, y, *self._operands(term, tensors), clamp=self.site.clamp, p=term.p, q=term.q)
+        ]
 
     def backward(self, tensors: Tensors) -> list[Step]:
         steps = self.mask(tensors)
         for position, dx in tensors.input_gradients.items():
             term = self.gradients[position]
             operands = align(dx, tensors.outputs[0].ndim), *self._operands(term, tensors)
-            steps += self.isa.sum(term.formula, *operands, adds=self.adds_gradient(position), p=term.p)
+            steps += self.isa.sum(term.formula, *operands, adds=self.adds_gradient(position), p=term.p, q=term.q)
         return steps
 
     def _operands(self, term: Term, tensors: Tensors) -> list[Array]:
@@ -93,6 +99,7 @@ class ClipFunction(NativeFunction):
         outer = site.clamp or Clamp()
         low, high = (min(max(bound, outer.low), outer.high) for bound in (site.layer.low, site.layer.high))
         self.clamp = Clamp(low, high, outer.step)
+        self.opening = None
 
     def forward(self, tensors: Tensors, training: bool) -> list[Step]:
         return [self.isa.bind("copy", tensors.outputs[0], tensors.inputs[0], clamp=self.clamp)]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from onert_cli.backends.crew import Crew
 from onert_cli.backends.function import Step, TrainableFunction
 from onert_cli.backends.train.kernels import Kernels, PacedSegment, Segment
 from onert_cli.backends.train.layers.activation import Clip
@@ -15,6 +16,7 @@ from onert_cli.backends.train.layers.linear import Affine
 from onert_cli.backends.train.layers.normalization import Normalization
 from onert_cli.backends.train.layers.resizing import Resampling
 from onert_cli.backends.train.native import _kernels
+from onert_cli.backends.train.native.depthwise import DepthwiseFunction
 from onert_cli.backends.train.native.elementwise import RULES, ClipFunction, FormulaFunction
 from onert_cli.backends.train.native.function import NativeFunction
 from onert_cli.backends.train.native.lstm import LstmFunction
@@ -25,17 +27,22 @@ from onert_cli.backends.train.native.products import AffineFunction, MatMulFunct
 from onert_cli.backends.train.native.reductions import SoftmaxFunction, SumFunction
 from onert_cli.backends.train.native.resizing import ResamplingFunction
 from onert_cli.backends.train.native.steps import Combine, InstructionSet
+from onert_cli.backends.train.native.winograd import WinogradFunction
 from onert_cli.backends.train.reference import Site
 from onert_cli.ir import Array, InputRounding
+from onert_cli.ir.codecs import Codec, IntegerCodec
 from onert_cli.ir.operation import LEAST_SPAN
 
-_BY_FAMILY: dict[type, type[NativeFunction]] = {
-    Affine: AffineFunction,
-    Clip: ClipFunction,
-    Movement: MovementFunction,
-    Normalization: NormalizationFunction,
-    Resampling: ResamplingFunction,
-}
+# The first that fits serves.
+_BY_FAMILY: list[tuple[type, type[NativeFunction]]] = [
+    (Affine, DepthwiseFunction),
+    (Affine, WinogradFunction),
+    (Affine, AffineFunction),
+    (Clip, ClipFunction),
+    (Movement, MovementFunction),
+    (Normalization, NormalizationFunction),
+    (Resampling, ResamplingFunction),
+]
 _BY_OPCODE: dict[str, type[NativeFunction]] = {
     "AVERAGE_POOL_2D": AveragePoolFunction,
     "BATCH_MATMUL": MatMulFunction,
@@ -55,13 +62,16 @@ class NativeKernels(Kernels):
         self.name = f"native-{isa.name}"
 
     def function(self, site: Site) -> TrainableFunction:
-        families = (native for family, native in _BY_FAMILY.items() if isinstance(site.layer, family))
-        native = next(families, None) or _BY_OPCODE.get(site.layer.node.opcode)
+        natives = [native for family, native in _BY_FAMILY if isinstance(site.layer, family)]
         is_real = all(operand.is_real for operand in (*site.inputs.values(), *site.outputs))
         shares_weights = not any(x.per_sample for at, x in site.inputs.items() if at in site.layer.shared_inputs)
-        if native and is_real and shares_weights and native.fits(site):
-            return native(site, self.isa)
+        for native in natives or [_BY_OPCODE.get(site.layer.node.opcode)]:
+            if native and is_real and shares_weights and native.fits(site):
+                return native(site, self.isa)
         return super().function(site)
+
+    def crew(self, size: int) -> Crew:
+        return _kernels.Crew(size)
 
     def join(self, steps: Sequence[Step]) -> list[Step]:
         joined: list[Step] = []
@@ -97,6 +107,21 @@ class NativeKernels(Kernels):
             bind("scale", below, x, combine=Combine.MAXIMUM, p=-1),
             bind("round_within", rounding.grouped(target), x, above, below, p=rounding.steps, q=LEAST_SPAN),
         ]
+
+    def project(self, codec: Codec) -> list[Step]:
+        grid = codec.grid() if isinstance(codec, IntegerCodec) and codec.master.dtype == np.float32 else None
+        if grid is None:
+            return super().project(codec)
+        bind, master, scale = self.isa.bind, codec.master, grid.scale.copy()
+        if grid.per_end:
+            steps = [bind("copy", scale, grid.scale)]
+            steps += [bind("scale", scale, master, combine=Combine.MAXIMUM, p=factor) for factor in grid.per_end]
+        else:
+            steps = [
+                bind(formula, master, master, end)
+                for formula, end in zip(("maximum", "minimum"), grid.reach, strict=True)
+            ]
+        return [*steps, bind("round_to_levels", codec.values, master, scale, p=grid.low, q=grid.high)]
 
     def sgd(self, segment: Segment, coefficients: Array) -> Step:
         return self._update("momentum" if segment.slots else "sgd", segment, coefficients)

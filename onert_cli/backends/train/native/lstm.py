@@ -30,6 +30,9 @@ _MOST_STEPS = 1024
 class LstmFunction(NativeFunction):
     """Sequences are [time, rows, batch, features], and gates [time, gate, rows, batch, units]."""
 
+    # Its steps are too small.
+    divides = False
+
     def __init__(self, site: Site, isa: InstructionSet) -> None:
         super().__init__(site, isa)
         self.layer = cast(UnidirectionalSequenceLstm, site.layer)

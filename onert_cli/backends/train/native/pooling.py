@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
-from onert_cli.backends.function import Step, Tensors
+from onert_cli.backends.function import Opening, Step, Tensors
 from onert_cli.backends.train.layers.pooling import Pool
 from onert_cli.backends.train.native.function import NativeFunction
 from onert_cli.backends.train.native.regions import Grid, Region, by_output, is_cheap_to_cut, regions
@@ -40,6 +40,12 @@ class MaxPoolFunction(PoolFunction):
         """Backward looks for the output among the inputs, so it must not have been rounded."""
         return PoolFunction.fits(site) and not (site.wanted and site.clamp and site.clamp.step)
 
+    def take_over(self, position: int, opening: Opening) -> bool:
+        """An output is the input that gets its gradient, so the work can be done on the smaller tensor."""
+        if self.site.clamp is None and not self.adds_gradient(0):
+            self.taken_over = opening
+        return self.taken_over is not None
+
     def forward(self, tensors: Tensors, training: bool) -> list[Step]:
         views = self.views(tensors.inputs[0], tensors.outputs[0])
         return [self.isa.bind("max_pool", y, x, clamp=self.site.clamp) for _, x, y in views]
@@ -47,10 +53,15 @@ class MaxPoolFunction(PoolFunction):
     def backward(self, tensors: Tensors) -> list[Step]:
         values = self.views(tensors.inputs[0], tensors.outputs[0])
         gradients = self.views(tensors.input_gradients[0], tensors.output_gradients[0])
-        return self.begin_backward(tensors) + [
-            self.isa.bind("max_pool_gradient", dy, y, x, dx)
-            for (_, x, y), (_, dx, dy) in zip(values, gradients, strict=True)
-        ]
+        steps = self.isa.pass_gate(tensors.output_gradients[0], self.gate(tensors, tensors.outputs[0]))
+        return (
+            steps
+            + self.begin_backward(tensors)
+            + [
+                self.isa.bind("max_pool_gradient", dy, y, x, dx)
+                for (_, x, y), (_, dx, dy) in zip(values, gradients, strict=True)
+            ]
+        )
 
 
 class AveragePoolFunction(PoolFunction):

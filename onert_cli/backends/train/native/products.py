@@ -1,10 +1,10 @@
 """Convolutions and matrix products, which are all the product kernel on different views."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from onert_cli.backends.function import Step, Tensors
+from onert_cli.backends.function import Opening, Step, Tensors
 from onert_cli.backends.train.layers.base import Layer, align
 from onert_cli.backends.train.layers.convolution import (
     Convolution,
@@ -12,7 +12,7 @@ from onert_cli.backends.train.layers.convolution import (
     GroupedConvolution,
     TransposedConvolution,
 )
-from onert_cli.backends.train.layers.linear import Affine, BatchMatMul, as_matrix
+from onert_cli.backends.train.layers.linear import Affine, BatchMatMul, FullyConnected
 from onert_cli.backends.train.layers.window import Window
 from onert_cli.backends.train.native.function import NativeFunction
 from onert_cli.backends.train.native.regions import (
@@ -23,12 +23,22 @@ from onert_cli.backends.train.native.regions import (
     is_cheap_to_cut,
     regions,
 )
-from onert_cli.backends.train.native.steps import InstructionSet
+from onert_cli.backends.train.native.steps import NARROWEST, Gate, InstructionSet
 from onert_cli.backends.train.reference import Site
 from onert_cli.ir import Array, Clamp
 
 # A fully connected layer is a convolution over no axes.
 _POINT = Window((), (), (), (), (), ())
+
+
+class Factors(NamedTuple):
+    """A backward pass's arrays, with None for a gradient that nobody needs."""
+
+    x: Array
+    w: Array
+    dy: Array
+    dx: Array | None
+    dw: Array | None
 
 
 def _window(layer: Layer) -> Window:
@@ -58,6 +68,8 @@ class AffineFunction(NativeFunction):
         self.is_transposed = isinstance(layer, TransposedConvolution)
         partners = {1: layer.data_position, layer.data_position: 1}
         self.kept_inputs = [partners[position] for position in site.wanted if position in partners]
+        if layer.bias_position in site.wanted:
+            self.opening = Opening(site.clamp, layer.bias_position)
 
     @staticmethod
     def fits(site: Site) -> bool:
@@ -68,20 +80,38 @@ class AffineFunction(NativeFunction):
         bias = tensors.inputs.get(self.layer.bias_position)
         return self._convolve(y, x, w, self.is_transposed, bias, self.site.clamp)
 
+    def take_over(self, position: int, opening: Opening) -> bool:
+        x, layer = self.site.inputs[position], self.layer
+        reads_channels = not isinstance(layer, FullyConnected) or x.shape[-1] == layer.depth
+        if position != layer.data_position or not reads_channels:
+            return False
+        self.taken_over = opening
+        self.kept_inputs = [*self.kept_inputs, position] if opening.clamp else self.kept_inputs
+        return True
+
     def backward(self, tensors: Tensors) -> list[Step]:
-        position, gradients = self.layer.data_position, tensors.input_gradients
-        x, w, dy = tensors.inputs[position], tensors.inputs[1], tensors.output_gradients[0]
-        if (dbias := gradients.get(self.layer.bias_position)) is None:
+        x, w, dy = tensors.inputs[self.layer.data_position], tensors.inputs[1], tensors.output_gradients[0]
+        if self.opening is None or self.opening.bias_position is None:
             steps = self.mask(tensors)
         else:
-            y = tensors.outputs[0] if self.site.clamp else dy
-            operands = dbias.reshape(1, -1), as_matrix(dy), as_matrix(y)
-            steps = [self.isa.bind("bias_gradient", *operands, clamp=self.site.clamp)]
-        if 1 in gradients:
-            steps += self._correlate(gradients[1], *((dy, x) if self.is_transposed else (x, dy)))
-        if position in gradients:
-            adds = self.adds_gradient(position)
-            steps += self._convolve(gradients[position], dy, w, not self.is_transposed, adds=adds)
+            dbias = tensors.input_gradients[self.opening.bias_position].reshape(-1)
+            steps = self.isa.pass_gate(dy, Gate(tensors.outputs[0], dbias, self.site.clamp))
+        dx, dw = (tensors.input_gradients.get(position) for position in (self.layer.data_position, 1))
+        return steps + self.differentiate(Factors(x, w, dy, dx, dw), self.gate(tensors, x), tensors)
+
+    def differentiate(self, factors: Factors, gate: Gate | None, tensors: Tensors) -> list[Step]:
+        x, w, dy, dx, dw = factors
+        steps = [] if dw is None else self._correlate(dw, *((dy, x) if self.is_transposed else (x, dy)))
+        if dx is None:
+            return steps
+        adds = self.adds_gradient(self.layer.data_position)
+        image, features, filters = self._grids(*((dy, dx) if self.is_transposed else (dx, dy)), w)
+        if gate is None or self.is_transposed or not NARROWEST <= filters.view.shape[-1] == dx.shape[-1]:
+            return steps + self._convolve(dx, dy, w, not self.is_transposed, adds=adds) + self.isa.pass_gate(dx, gate)
+        values = self._grids(x, dy, w)[0]
+        for region in regions(self.window, by_input):
+            views = region.of_input(image), region.of_output(features), region.of_kernel(filters)
+            steps.append(self.isa.gated_product(*views, gate._replace(values=region.of_input(values)), adds))
         return steps
 
     def _grids(self, image: Array, features: Array, w: Array) -> tuple[Grid, Grid, Grid]:

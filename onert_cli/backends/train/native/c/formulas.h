@@ -67,6 +67,17 @@ INLINE Vector round_within(Vector x, Vector above, Vector below, float steps, fl
     return at_most(steps - zero, at_least(-zero, level)) / per_step;
 }
 
+/* The logistic function as a quantized tensor holds it: at most `high`, and on a grid unless `step` is 0. */
+INLINE Vector held_logistic(Vector x, float high, float step) {
+    const Vector s = at_most(splat(high), logistic(x));
+    return step != 0 ? (s * (1 / step) + ROUNDER - ROUNDER) * step : s;
+}
+
+INLINE Vector silu_slope(Vector x, float high, float step) {
+    const Vector s = held_logistic(x, high, step);
+    return s + keep(s < high, x * s * (1 - s));
+}
+
 /* X(name, number of inputs, value), with `p` and `q` the task's parameters. */
 #define FORMULAS(X) \
     X(copy, 1, a) \
@@ -86,6 +97,7 @@ INLINE Vector round_within(Vector x, Vector above, Vector below, float steps, fl
     X(where_at_least, 3, keep(b >= c, a)) \
     X(where_below, 3, keep(b < c, a)) \
     X(round_within, 3, round_within(a, b, c, p, q)) \
+    X(round_to_levels, 2, (clip(a / b, p, q) + ROUNDER - ROUNDER) * b) \
     X(exp, 1, exponential(a)) \
     X(exp_gradient, 2, a * at_most(splat(FLT_MAX), b)) \
     X(exp_difference, 2, exponential((a - b) * p)) \
@@ -95,6 +107,8 @@ INLINE Vector round_within(Vector x, Vector above, Vector below, float steps, fl
     X(rsqrt_gradient, 2, keep(b != INFINITY, -0.5f * a * b * b * b)) \
     X(logistic, 1, logistic(a)) \
     X(logistic_gradient, 2, a * b * (1 - b)) \
+    X(silu, 1, a * held_logistic(a, p, q)) \
+    X(silu_gradient, 2, a * silu_slope(b, p, q)) \
     X(tanh, 1, hyperbolic_tangent(a)) \
     X(tanh_gradient, 2, a * (1 - b * b)) \
     X(elu, 1, choose(a < 0, exponential_less_one(a), a)) \

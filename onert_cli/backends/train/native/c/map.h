@@ -6,17 +6,15 @@
 
 typedef Vector (*Formula)(Vector a, Vector b, Vector c, float p, float q);
 
+INLINE Vector neutral_of(Combine combine) { return splat(combine == ADD ? 0 : -INFINITY); }
+
 INLINE Vector combined(Combine combine, Vector old, Vector x) {
     return combine == ADD ? old + x : larger(old, x);
 }
 
-INLINE void reduce_lanes(float *target, Combine combine, Vector x) {
-    float result = *target;
-    UNROLLED for (int lane = 0; lane < LANES; lane++) {
-        if (combine == ADD) result += x[lane];
-        else result = x[lane] > result || isnan(x[lane]) ? x[lane] : result;
-    }
-    *target = result;
+OUTLINE void reduce_lanes(float *target, Combine combine, Vector x) {
+    UNROLLED for (int left = LANES; left > 1; left /= 2) x = combined(combine, interleave(x, x, 0), interleave(x, x, 1));
+    *target = combined(combine, splat(*target), x)[0];
 }
 
 /* Any strides, any number of columns, and reductions along them. All formulas share this code. */
@@ -25,7 +23,7 @@ static void map_any(const Task *task, Formula formula, Offsets offsets, ptrdiff_
     const Options options = task->options;
     const Bounds bounds = bounds_of(task);
     const bool reduces = stride[0] == 0 && options.combine != STORE;
-    const Vector neutral = splat(options.combine == ADD ? 0 : -INFINITY);
+    const Vector neutral = neutral_of(options.combine);
     Mask lanes;
     UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
     for (ptrdiff_t row = 0; row < rows; row++) {
@@ -50,15 +48,15 @@ static void map_any(const Task *task, Formula formula, Offsets offsets, ptrdiff_
     }
 }
 
-/* Whole vectors of a contiguous result. An input that lacks the columns is a vector that stays put. */
+/* Whole vectors, of a contiguous result or towards one value. An input that lacks the columns is a vector that stays put. */
 INLINE void map_plain(const Task *task, Formula formula, int inputs, Offsets offsets, ptrdiff_t rows,
                       ptrdiff_t columns) {
     const Options options = task->options;
     const Bounds bounds = bounds_of(task);
-    const bool clamps = task->clamps;
+    const bool clamps = task->clamps, reduces = task->column_stride[0] == 0;
     for (ptrdiff_t row = 0; row < rows; row++) {
         float *target = task->data[0] + offsets[0][row];
-        Vector held[3], x[3] = {{0}};
+        Vector held[3], x[3] = {{0}}, total = neutral_of(options.combine);
         const float *source[3];
         ptrdiff_t step[3];
         UNROLLED for (int i = 0; i < inputs; i++) {
@@ -71,15 +69,18 @@ INLINE void map_plain(const Task *task, Formula formula, int inputs, Offsets off
             UNROLLED for (int i = 0; i < inputs; i++) x[i] = load(source[i]), source[i] += step[i];
             Vector y = formula(x[0], x[1], x[2], options.parameters[0], options.parameters[1]);
             if (clamps) y = apply_clamp(y, bounds);
-            store(target + column, options.combine == ADD ? load(target + column) + y : y);
+            if (options.combine == STORE) store(target + column, y);
+            else if (reduces) total = combined(options.combine, total, y);
+            else store(target + column, combined(options.combine, load(target + column), y));
         }
+        if (reduces) reduce_lanes(target, options.combine, total);
     }
 }
 
 static void map(const Task *task, Formula formula, void (*plain)(const Task *, Offsets, ptrdiff_t, ptrdiff_t)) {
     const ptrdiff_t *stride = task->column_stride;
     const bool inputs_are_plain = ((stride[1] | stride[2] | stride[3]) & ~1) == 0;
-    const bool is_plain = stride[0] == 1 && inputs_are_plain && task->options.combine != MAXIMUM;
+    const bool is_plain = inputs_are_plain && (stride[0] == 1 || (stride[0] == 0 && task->options.combine != STORE));
     const ptrdiff_t whole = is_plain ? task->columns / LANES * LANES : 0;
     Offsets offsets;
     Cursor cursor = {0};

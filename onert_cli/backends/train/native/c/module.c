@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "task.h"
+#include "crew.h"
 
 /* What NumPy's `__array_struct__` points to. The buffer protocol is not in Python 3.10's stable ABI. */
 typedef struct {
@@ -24,8 +24,19 @@ typedef struct {
     const Task **tasks;
 } Program;
 
-static PyTypeObject *program_type;
+typedef struct {
+    PyObject_HEAD
+    Crew *crew;
+    int size;
+} CrewObject;
+
+static PyTypeObject *program_type, *crew_type;
 static const char OUT_OF_MEMORY[] = "out of memory";
+
+#define WITHOUT_GIL(statement) \
+    Py_BEGIN_ALLOW_THREADS \
+    statement; \
+    Py_END_ALLOW_THREADS
 
 static Program *new_program(PyObject *owners, Py_ssize_t count) {
     Program *program = (Program *)PyType_GenericAlloc(program_type, 0);
@@ -49,9 +60,7 @@ static void free_program(PyObject *self) {
 
 static PyObject *run_program(PyObject *self, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords)) {
     const Program *program = (Program *)self;
-    Py_BEGIN_ALLOW_THREADS
-    for (Py_ssize_t i = 0; i < program->count; i++) program->tasks[i]->run(program->tasks[i]);
-    Py_END_ALLOW_THREADS
+    WITHOUT_GIL(for (Py_ssize_t i = 0; i < program->count; i++) program->tasks[i]->run(program->tasks[i]))
     return Py_NewRef(Py_None);
 }
 
@@ -155,11 +164,64 @@ static PyObject *spin(PyObject *Py_UNUSED(module), PyObject *args) {
     double operations;
     const InstructionSet *set = PyArg_ParseTuple(args, "sl", &name, &rounds) ? find_set(name) : NULL;
     if (!set) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    operations = set->spin(rounds);
-    Py_END_ALLOW_THREADS
+    WITHOUT_GIL(operations = set->spin(rounds))
     return PyFloat_FromDouble(operations);
 }
+
+static PyObject *make_crew(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    int size;
+    if (!PyArg_ParseTuple(args, "i", &size)) return NULL;
+    if (size < 1) return PyErr_Format(PyExc_ValueError, "a crew needs a member");
+    CrewObject *self = (CrewObject *)PyType_GenericAlloc(type, 0);
+    if (!self || (self->crew = new_crew(self->size = size))) return (PyObject *)self;
+    Py_DECREF(self);
+    return PyErr_NoMemory();
+}
+
+static void drop_crew(PyObject *self) {
+    free_crew(((CrewObject *)self)->crew);
+    PyObject_Free(self);
+    Py_DECREF(crew_type);
+}
+
+static PyObject *crew_serve(PyObject *self, PyObject *args) {
+    const CrewObject *own = (CrewObject *)self;
+    int member;
+    if (!PyArg_ParseTuple(args, "i", &member)) return NULL;
+    if (member < 1 || member >= own->size) return PyErr_Format(PyExc_ValueError, "no such member");
+    WITHOUT_GIL(serve(own->crew, member))
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *crew_call_out(PyObject *self, PyObject *args) {
+    int count;
+    if (!PyArg_ParseTuple(args, "i", &count)) return NULL;
+    call_out(((CrewObject *)self)->crew, count);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *crew_await_return(PyObject *self, PyObject *Py_UNUSED(args)) {
+    WITHOUT_GIL(await_return(((CrewObject *)self)->crew))
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *crew_share(PyObject *self, PyObject *args) {
+    PyObject *step;
+    int members;
+    if (!PyArg_ParseTuple(args, "Oi", &step, &members)) return NULL;
+    if (Py_TYPE(step) != program_type) return PyObject_CallNoArgs(step);
+    const Program *program = (Program *)step;
+    WITHOUT_GIL(for (Py_ssize_t i = 0; i < program->count; i++) share(((CrewObject *)self)->crew, program->tasks[i], members))
+    return Py_NewRef(Py_None);
+}
+
+static PyMethodDef crew_methods[] = {
+    {"serve", crew_serve, METH_VARARGS, NULL},
+    {"call_out", crew_call_out, METH_VARARGS, NULL},
+    {"await_return", crew_await_return, METH_NOARGS, NULL},
+    {"share", crew_share, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
 
 static PyMethodDef functions[] = {
     {"bind", bind, METH_VARARGS, NULL},
@@ -174,10 +236,16 @@ PyMODINIT_FUNC PyInit__kernels(void) {
     static PyType_Slot slots[] = {{Py_tp_call, run_program}, {Py_tp_dealloc, free_program}, {0, NULL}};
     static PyType_Spec program = {"onert_cli.backends.train.native._kernels.Program", sizeof(Program), 0,
                                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    static PyType_Slot crew_slots[] = {
+        {Py_tp_new, make_crew}, {Py_tp_dealloc, drop_crew}, {Py_tp_methods, crew_methods}, {0, NULL}};
+    static PyType_Spec crew = {"onert_cli.backends.train.native._kernels.Crew", sizeof(CrewObject), 0,
+                               Py_TPFLAGS_DEFAULT, crew_slots};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernels", .m_size = -1,
                                      .m_methods = functions};
     program_type = (PyTypeObject *)PyType_FromSpec(&program);
-    PyObject *module = program_type ? PyModule_Create(&definition) : NULL;
-    if (module && PyModule_AddType(module, program_type) < 0) Py_CLEAR(module);
+    crew_type = program_type ? (PyTypeObject *)PyType_FromSpec(&crew) : NULL;
+    PyObject *module = crew_type ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddType(module, program_type) < 0 || PyModule_AddType(module, crew_type) < 0))
+        Py_CLEAR(module);
     return module;
 }

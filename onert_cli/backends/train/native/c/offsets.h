@@ -27,7 +27,7 @@ INLINE void advance(Cursor *cursor, const Nest *nest, ptrdiff_t count) {
         const bool wraps = *index + count == loop->length;
         const ptrdiff_t change = wraps ? -*index : count;
         *index += change;
-    UNROLLED for (int i = 0; i < STRIDED_OPERANDS; i++) cursor->offset[i] += change * loop->stride[i];
+        UNROLLED for (int i = 0; i < STRIDED_OPERANDS; i++) cursor->offset[i] += change * loop->stride[i];
         if (!wraps || loop == nest->outermost) return;
     }
 }

@@ -3,65 +3,75 @@
 
 #include "offsets.h"
 
-enum { PANEL = 2 * LANES };
-
-typedef float Quad __attribute__((vector_size(16), aligned(4), may_alias));
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (int32_t __attribute__((vector_size(16)))){__VA_ARGS__})
-#endif
-
-INLINE void transpose_4x4(float *target, ptrdiff_t target_stride, const float *source, ptrdiff_t stride) {
-    Quad x[4], pairs[4];
-    UNROLLED for (int i = 0; i < 4; i++) x[i] = *(const Quad *)(source + i * stride);
-    UNROLLED for (int i = 0; i < 2; i++) {
-        pairs[i] = SHUFFLE(x[2 * i], x[2 * i + 1], 0, 4, 1, 5);
-        pairs[2 + i] = SHUFFLE(x[2 * i], x[2 * i + 1], 2, 6, 3, 7);
+INLINE void transpose(float *target, ptrdiff_t target_stride, const float *source, ptrdiff_t stride) {
+    Vector x[LANES], mixed[LANES];
+    UNROLLED for (int i = 0; i < LANES; i++) x[i] = load(source + i * stride);
+    UNROLLED for (int left = LANES; left > 1; left /= 2) {
+        UNROLLED for (int i = 0; i < LANES; i++) mixed[i] = interleave(x[i / 2], x[i / 2 + LANES / 2], i % 2);
+        UNROLLED for (int i = 0; i < LANES; i++) x[i] = mixed[i];
     }
-    UNROLLED for (int i = 0; i < 4; i += 2) {
-        *(Quad *)(target + i * target_stride) = SHUFFLE(pairs[i], pairs[i + 1], 0, 1, 4, 5);
-        *(Quad *)(target + (i + 1) * target_stride) = SHUFFLE(pairs[i], pairs[i + 1], 2, 3, 6, 7);
-    }
+    UNROLLED for (int i = 0; i < LANES; i++) store(target + i * target_stride, x[i]);
 }
 
-INLINE void pack_row(float *packed, const float *source, ptrdiff_t stride, ptrdiff_t width) {
-    store(packed, gather(source, stride, least(width, LANES)));
-    if (width > LANES) store(packed + width - LANES, gather(source + (width - LANES) * stride, stride, LANES));
+/* How many of the offsets follow the first one by one. */
+INLINE ptrdiff_t count_consecutive(const ptrdiff_t *offsets, ptrdiff_t count) {
+    ptrdiff_t run = 1;
+    while (run < count && offsets[run] == offsets[0] + run) run++;
+    return run;
 }
 
-/* packed[i][j] = source[offsets[i] + j * stride], for j < width. The rest of the first vector is filler. */
-static void pack(float (*packed)[PANEL], const float *source, const ptrdiff_t *offsets, ptrdiff_t count,
-                 ptrdiff_t stride, ptrdiff_t width) {
-    if (stride == 1 && width == PANEL) {
-        for (ptrdiff_t i = 0; i < count; i++) pack_row(packed[i], source + offsets[i], 1, PANEL);
-        return;
-    }
-    for (ptrdiff_t i = 0; i < count;) {
-        const ptrdiff_t *at = offsets + i;
-        if (width >= LANES && i + 4 <= count && at[1] == at[0] + 1 && at[2] == at[0] + 2 && at[3] == at[0] + 3) {
-            const float *from = source + at[0];
-            for (ptrdiff_t j = 0; j < width - 4; j += 4)
-                transpose_4x4(&packed[i][j], PANEL, from + j * stride, stride);
-            transpose_4x4(&packed[i][width - 4], PANEL, from + (width - 4) * stride, stride);
-            i += 4;
-        } else {
-            pack_row(packed[i++], source + *at, stride, width);
+/* Equal panels side by side. The last vector of a lone one may overlap its neighbour, or be only partly used. */
+typedef struct {
+    ptrdiff_t count, width;
+    int vectors;
+} Panels;
+
+INLINE ptrdiff_t start_of_vector(Panels panels, int vector) {
+    return panels.width < LANES ? 0 : least(vector * LANES, panels.width - LANES);
+}
+
+/* packed[panel][i][j] = source[offsets[i] + (panel * width + j) * stride], with `pitch` floats to a row. */
+static void pack(float *packed, ptrdiff_t pitch, Panels panels, const float *source, const ptrdiff_t *offsets,
+                 ptrdiff_t count, ptrdiff_t stride) {
+    const ptrdiff_t lanes = least(panels.width, LANES);
+    for (ptrdiff_t first = 0, run; first < count; first += run) {
+        /* Either way the source is read along its own lines. */
+        run = stride == 1 ? 1 : count_consecutive(offsets + first, count - first);
+        for (ptrdiff_t panel = 0; panel < panels.count; panel++) {
+            for (int v = 0; v < panels.vectors; v++) {
+                const ptrdiff_t j = start_of_vector(panels, v);
+                const float *from = source + offsets[first] + (panel * panels.width + j) * stride;
+                float *to = packed + (panel * count + first) * pitch + j;
+                if (run < LANES || lanes < LANES) {
+                    for (ptrdiff_t i = 0; i < run; i++) store(to + i * pitch, gather(from + i, stride, lanes));
+                    continue;
+                }
+                for (ptrdiff_t i = 0; i < run; i += LANES) {
+                    const ptrdiff_t at = least(i, run - LANES);
+                    transpose(to + at * pitch, pitch, from + at, stride);
+                }
+            }
         }
     }
 }
 
-static void unpack(float *target, float (*packed)[PANEL], const ptrdiff_t *offsets, ptrdiff_t count,
-                   ptrdiff_t stride, ptrdiff_t width) {
-    for (ptrdiff_t j = 0; j < width; j++)
-        for (ptrdiff_t i = 0; i < count; i++) target[offsets[i] + j * stride] = packed[i][j];
+/* The reverse, for one panel. */
+static void unpack(float *target, const float *packed, ptrdiff_t pitch, ptrdiff_t width, const ptrdiff_t *offsets,
+                   ptrdiff_t count, ptrdiff_t stride) {
+    for (ptrdiff_t first = 0, run; first < count; first += run) {
+        run = count_consecutive(offsets + first, count - first);
+        float *to = target + offsets[first];
+        const float *from = packed + first * pitch;
+        if (run < LANES || width < LANES) {
+            for (ptrdiff_t i = 0; i < run; i++)
+                for (ptrdiff_t j = 0; j < width; j++) to[i + j * stride] = from[i * pitch + j];
+            continue;
+        }
+        for (ptrdiff_t j = 0; j < width; j += LANES) {
+            for (ptrdiff_t i = 0; i < run; i += LANES) {
+                const ptrdiff_t row = least(i, run - LANES), column = least(j, width - LANES);
+                transpose(to + row + column * stride, stride, from + row * pitch + column, pitch);
+            }
+        }
+    }
 }
-
-/* Where the rows of a packed panel start. */
-#define OFFSETS_1(i) (i) * PANEL
-#define OFFSETS_4(i) OFFSETS_1(i), OFFSETS_1(i + 1), OFFSETS_1(i + 2), OFFSETS_1(i + 3)
-#define OFFSETS_16(i) OFFSETS_4(i), OFFSETS_4(i + 4), OFFSETS_4(i + 8), OFFSETS_4(i + 12)
-#define OFFSETS_48(i) OFFSETS_16(i), OFFSETS_16(i + 16), OFFSETS_16(i + 32)
-static const ptrdiff_t packed_offsets[] = {OFFSETS_48(0),   OFFSETS_48(48),  OFFSETS_48(96),
-                                           OFFSETS_48(144), OFFSETS_48(192), OFFSETS_48(240)};
-_Static_assert(sizeof packed_offsets == BLOCK * sizeof(ptrdiff_t), "one offset for each row of a block");

@@ -9,7 +9,7 @@
 #include <xmmintrin.h>
 #endif
 
-enum { NESTS = 3 };
+enum { NESTS = 3, IMAGE_RANK = 5, NARROWEST = 4, MOST_PADDING = 1 << 20 };
 
 const InstructionSet *widest_set(void) {
 #ifdef __x86_64__
@@ -84,26 +84,24 @@ static Loop take_columns(Nest *nest) {
     return columns;
 }
 
-static Nest *nest_for(Task *task, Layout layout, const Loop *axis, bool is_reduced) {
-    if (layout != ROWS && is_reduced) return &task->depth;
-    return layout == PRODUCT && (axis->stride[2] || axis->stride[3]) ? &task->batch : &task->rows;
+static Nest *nest_for(Task *task, const Loop *axis, bool is_reduced) {
+    if (is_reduced) return &task->depth;
+    return task->kernel->layout == PRODUCT && (axis->stride[2] || axis->stride[3]) ? &task->batch : &task->rows;
 }
 
-static const char *bind_strided(Task *task, const Kernel *kernel, const Operand *operands) {
-    for (int i = 0; i < task->operands; i++) {
-        if (operands[i].rank != operands[0].rank) return "the ranks differ";
-        if (kernel->written >> i & 1 && !operands[i].writable) return "a result is read-only";
-    }
+static const char *bind_strided(Task *task, const Operand *operands, int count) {
+    const Kernel *kernel = task->kernel;
+    const bool is_by_rows = kernel->layout == ROWS || kernel->layout == PACED;
     Loop axes[MAX_AXES], columns = {.length = 1};
-    const char *problem = broadcast(axes, operands, task->operands);
+    const char *problem = broadcast(axes, operands, count);
     if (problem) return problem;
 
     int rank = operands[0].rank;
     const ptrdiff_t *result = operands[0].length;
-    if (rank > 0 && kernel->layout != ROWS && axes[rank - 1].length == result[rank - 1]) {
+    if (rank > 0 && !is_by_rows && axes[rank - 1].length == result[rank - 1]) {
         const Loop *last = &axes[rank - 1];
         /* A product reads operand 1 either as one value for all columns or as whole vectors, of 4 or more. */
-        const bool is_loadable = last->stride[1] == 0 || (last->stride[1] == 1 && last->length >= 4);
+        const bool is_loadable = last->stride[1] == 0 || (last->stride[1] == 1 && last->length >= NARROWEST);
         if (kernel->layout != PRODUCT || is_loadable) columns = axes[--rank];
     }
     Nest *nests[NESTS] = {&task->rows, &task->depth, &task->batch};
@@ -112,27 +110,45 @@ static const char *bind_strided(Task *task, const Kernel *kernel, const Operand 
         *first = (Loop){.length = 1};
         *nests[i] = (Nest){first, first, .count = 1};
         for (int index = 0; index < rank; index++)
-            if (nest_for(task, kernel->layout, &axes[index], axes[index].length != result[index]) == nests[i])
+            if (nest_for(task, &axes[index], !is_by_rows && axes[index].length != result[index]) == nests[i])
                 append(nests[i], axes[index]);
     }
-    if (kernel->layout == ROWS && task->rows.count > 0) columns = take_columns(&task->rows);
+    if (is_by_rows && task->rows.count > 0) columns = take_columns(&task->rows);
     task->columns = columns.length;
     memcpy(task->column_stride, columns.stride, sizeof columns.stride);
     return kernel->layout == WINDOWS && task->depth.count == 0 ? "a window is empty" : NULL;
 }
 
-static const char *bind_flat(Task *task, const Kernel *kernel, const Operand *operands) {
-    task->columns = operands[0].length[0];
-    for (int i = 0; i < task->operands; i++) {
-        const Operand *operand = &operands[i];
-        const bool is_coefficients = i == task->operands - 1;
-        if (operand->rank != 1 || (operand->length[0] > 1 && operand->stride[0] != 1))
-            return "an operand is not flat and contiguous";
-        if (is_coefficients && operand->length[0] < kernel->coefficients) return "too few coefficients";
-        if (!is_coefficients && operand->length[0] != task->columns) return "the lengths differ";
-        if (!is_coefficients && !operand->writable) return "a result is read-only";
+/* For the kernels that know only whole vectors. */
+static const char *require_vectors(const Task *task, unsigned operands) {
+    for (int i = 0; i < STRIDED_OPERANDS; i++)
+        if (operands >> i & 1 && task->column_stride[i] != 1) return "the channels are not contiguous";
+    return task->columns < NARROWEST ? "too few channels" : NULL;
+}
+
+static const char *bind_images(Task *task, const Operand *operands, int count) {
+    Loop ends[2];
+    Operand outer[STRIDED_OPERANDS];
+    for (int i = 0; i < count; i++) {
+        const Operand *x = &operands[i];
+        if (x->rank != IMAGE_RANK) return "an operand is not an image";
+        for (int axis = 0; axis < 3; axis++) {
+            const ptrdiff_t length = x->length[1 + axis], required = task->kernel->cells[i][axis];
+            if (required ? length != required : length == 0) return "an image has the wrong shape";
+            task->images[i].length[axis] = length, task->images[i].stride[axis] = x->stride[1 + axis];
+        }
+        outer[i] = (Operand){.rank = 2, .length = {x->length[0], x->length[4]}, .stride = {x->stride[0], x->stride[4]}};
     }
-    return NULL;
+    const char *problem = broadcast(ends, outer, count);
+    if (problem) return problem;
+    for (int i = 0; i < 2; i++)
+        if (!(fabsf(task->options.parameters[i]) <= MOST_PADDING)) return "the padding is too large";
+    task->loops[0] = ends[0], task->loops[1] = (Loop){.length = 1};
+    task->batch = (Nest){task->loops, task->loops, ends[0].length};
+    task->rows = task->depth = (Nest){task->loops + 1, task->loops + 1, 1};
+    task->columns = ends[1].length;
+    memcpy(task->column_stride, ends[1].stride, sizeof ends[1].stride);
+    return task->columns % NARROWEST ? "the channels are not whole vectors" : require_vectors(task, (1u << count) - 1);
 }
 
 static bool is_laid_out_like(const Operand *a, const Operand *b) {
@@ -143,24 +159,42 @@ static bool is_laid_out_like(const Operand *a, const Operand *b) {
     return true;
 }
 
-static const char *bind_paced(Task *task, const Kernel *kernel, const Operand *operands) {
-    const int count = task->operands;
-    const Operand *coefficients = &operands[count - 1];
-    if (coefficients->rank != 1 || coefficients->length[0] < kernel->coefficients || coefficients->stride[0] != 1)
-        return "too few coefficients";
-    for (int i = BIAS_GRADIENT; i < count - 1; i++) {
-        const int model = i >= MOMENTS ? WEIGHTS : i == INPUT_RATES ? MEANS : BIAS;
-        if (!is_laid_out_like(&operands[i], &operands[model])) return "the layouts differ";
-        if (model == WEIGHTS && !operands[i].writable) return "a result is read-only";
-    }
-    task->operands = BIAS_GRADIENT;
-    const char *problem = bind_strided(task, &(Kernel){.layout = ROWS, .written = 1 | 1 << BIAS}, operands);
-    task->operands = count;
-    return problem;
+/* Those that come first, and have strides of their own. */
+static int count_strided(const Kernel *kernel) {
+    return kernel->operands - (kernel->alike ? (int)strlen(kernel->alike) : 0) - (kernel->coefficients > 0);
+}
+
+int strides_of(const Task *task, int operand) {
+    const Kernel *kernel = task->kernel;
+    const int strided = count_strided(kernel), last = kernel->operands - 1 - (kernel->coefficients > 0);
+    if (kernel->coefficients && operand == task->operands - 1) return -1;
+    return operand < strided ? operand : kernel->alike[(operand < last ? operand : last) - strided] - '0';
+}
+
+static const char *check_operand(const Task *task, const Operand *operands, int index) {
+    const Kernel *kernel = task->kernel;
+    const Operand *x = &operands[index];
+    const int model = strides_of(task, index), last = kernel->operands - 1 - (kernel->coefficients > 0);
+    const bool is_flat = x->rank == 1 && (x->length[0] <= 1 || x->stride[0] == 1);
+    if (model < 0) return is_flat && x->length[0] >= kernel->coefficients ? NULL : "too few coefficients";
+    if (kernel->layout == FLAT && !is_flat) return "an operand is not flat and contiguous";
+    if (x->rank != operands[0].rank) return "the ranks differ";
+    if (!is_laid_out_like(x, &operands[model])) return kernel->layout == FLAT ? "the lengths differ" : "the layouts differ";
+    return kernel->written >> (index < last ? index : last) & 1 && !x->writable ? "a result is read-only" : NULL;
+}
+
+static const char *bind_operands(Task *task, const Operand *operands) {
+    const Kernel *kernel = task->kernel;
+    const char *problem = NULL;
+    for (int i = 0; i < task->operands && !problem; i++) problem = check_operand(task, operands, i);
+    if (!problem) problem = (kernel->layout == IMAGES ? bind_images : bind_strided)(task, operands, count_strided(kernel));
+    const bool is_gated = kernel->layout == PRODUCT && kernel->alike;
+    return problem || !is_gated ? problem : require_vectors(task, 1 | 1 << 3);
 }
 
 size_t task_size(const Operand *operands, int count) {
-    return sizeof(Task) + (count ? operands[0].rank + NESTS : 0) * sizeof(Loop) + count * sizeof(float *);
+    const int rank = count ? operands[0].rank : 0, images = rank == IMAGE_RANK ? STRIDED_OPERANDS : 0;
+    return sizeof(Task) + (rank + NESTS) * sizeof(Loop) + count * sizeof(float *) + images * sizeof(Image);
 }
 
 const char *bind_task(Task *task, const InstructionSet *set, const char *name, const Operand *operands,
@@ -169,19 +203,22 @@ const char *bind_task(Task *task, const InstructionSet *set, const char *name, c
     while (kernel->name && strcmp(kernel->name, name) != 0) kernel++;
     if (!kernel->name) return "no such kernel";
     if ((unsigned)options.combine > (kernel->layout == ROWS ? MAXIMUM : ADD)) return "no such way to combine";
-    const bool takes_more = kernel->layout == FLAT || kernel->layout == PACED;
-    if (count < kernel->operands || (count > kernel->operands && !takes_more)) return "wrong number of operands";
+    if (count < kernel->operands || (count > kernel->operands && !kernel->coefficients))
+        return "wrong number of operands";
 
-    *task = (Task){.options = options, .operands = count};
+    *task = (Task){.kernel = kernel, .options = options, .operands = count, .size = task_size(operands, count)};
     task->data = (float **)(task->loops + operands[0].rank + NESTS);
+    task->images = (Image *)(task->data + count);
     task->clamps = options.clamp.low > -INFINITY || options.clamp.high < INFINITY || options.clamp.step != 0;
     for (int i = 0; i < count; i++) task->data[i] = operands[i].data;
-    const char *problem =
-        (kernel->layout == FLAT ? bind_flat : kernel->layout == PACED ? bind_paced : bind_strided)(task, kernel, operands);
+    const char *problem = bind_operands(task, operands);
+    if (problem) return problem;
 
     /* Every set lists the same kernels. Take the widest vectors that the columns fill. */
     const ptrdiff_t index = kernel - set->kernels;
-    while (set->narrower && task->columns < set->lanes) set = set->narrower;
+    while (set->narrower && (task->columns < set->lanes || (kernel->layout == IMAGES && task->columns % set->lanes)))
+        set = set->narrower;
     task->run = set->kernels[index].run;
-    return problem;
+    choose_cut(task);
+    return NULL;
 }

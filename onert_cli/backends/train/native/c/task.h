@@ -42,17 +42,28 @@ typedef struct {
     ptrdiff_t count;
 } Nest;
 
+/* The rows, the pixels of a row and the points of a pixel, for one operand of IMAGES. */
+typedef struct {
+    ptrdiff_t length[3], stride[3];
+} Image;
+
+typedef struct Kernel Kernel;
 typedef struct Task Task;
 struct Task {
     void (*run)(const Task *);
+    const Kernel *kernel;
     Options options;
     bool clamps;
     /* Vectors run along the columns, as a rule the last axis. A kernel's Layout groups the others. */
     ptrdiff_t columns, column_stride[STRIDED_OPERANDS];
     Nest rows, depth, batch;
+    /* Threads may share it along this one of `loops`, or the columns if that is -1, in up to so many pieces. */
+    int cut, most_pieces;
     int operands;
+    size_t size;
     float **data;
-    Loop loops[]; /* What the nests point into. `data` follows. */
+    Image *images;
+    Loop loops[]; /* What the nests point into. `data` and `images` follow. */
 };
 
 typedef enum {
@@ -61,19 +72,25 @@ typedef enum {
     PRODUCT, /* As WINDOWS, and those that operand 2 or 3 shares with operand 0 are the batch. */
     FLAT,    /* Any number of contiguous vectors of one length, and then the coefficients. */
     PACED,   /* As ROWS, for the operands below, and then the coefficients. */
+    IMAGES,  /* [sample, row, pixel, point, channel], of which only the first and the last broadcast. */
 } Layout;
 
-/* The first three broadcast. Each of the others has the shape and strides of one of those. */
 enum { WEIGHTS, BIAS, MEANS, BIAS_GRADIENT, OUTPUT_RATES, INPUT_RATES, MOMENTS, GRADIENTS = MOMENTS + 2 };
 
-typedef struct {
+struct Kernel {
     const char *name;
     void (*run)(const Task *);
     Layout layout;
     int operands;     /* For FLAT and PACED, the fewest. */
-    unsigned written; /* A bit for each operand. FLAT and PACED say so themselves. */
+    unsigned written; /* A bit for each operand. The last one's holds for any more. */
     int coefficients;
-} Kernel;
+    /* For each of its last operands but the coefficients, a digit: the one whose shape and strides it has. */
+    const char *alike;
+    /* For IMAGES: the lengths that each operand must have, with 0 for any. */
+    int cells[STRIDED_OPERANDS][3];
+    /* Multiply-adds, or what takes as long, at each position. 0 stands for 1. */
+    int cost;
+};
 
 typedef struct InstructionSet InstructionSet;
 struct InstructionSet {
@@ -91,6 +108,15 @@ extern const InstructionSet baseline_set, avx2_set, avx512_set;
 const InstructionSet *widest_set(void);
 
 size_t task_size(const Operand *operands, int count);
+
+/* Which operand's strides this one has, or -1 for the coefficients. */
+int strides_of(const Task *task, int operand);
+
+/* Sets `cut` and `most_pieces`. */
+void choose_cut(Task *task);
+
+/* The pieces write different memory, and each sum is whole in one of them, so their number changes no value. */
+void run_piece(const Task *task, int piece, int pieces);
 
 /* Fills a task of `task_size` bytes. Returns what is wrong, or NULL. */
 const char *bind_task(Task *task, const InstructionSet *set, const char *kernel, const Operand *operands,

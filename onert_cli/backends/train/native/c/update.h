@@ -1,6 +1,8 @@
 /* Optimizer steps. Operands: weights, slots, each thread's gradient, coefficients.
  * The first three coefficients are the gradient's scale, the decay and the step size. The task's parameter
  * multiplies the last two. Gradients are summed in order and left zeroed.
+ *
+ * What would not change is not written. Most rows of an embedding are such, and stay out of the memory traffic.
  */
 #pragma once
 
@@ -10,15 +12,21 @@
 /* Returns what to add to the weights, and updates the slots. */
 typedef Vector (*Rule)(Vector gradient, Vector *slots, float step_size, const float *coefficients);
 
+INLINE Vector take_term(float *gradient, ptrdiff_t stride, ptrdiff_t lanes) {
+    const Vector term = gather(gradient, stride, lanes);
+    if (!is_blank((Mask)term)) scatter(gradient, stride, lanes, splat(0));
+    return term;
+}
+
 INLINE void update_vector(const Task *task, Rule rule, int slot_count, const float *coefficients,
                           ptrdiff_t at, ptrdiff_t lanes) {
     float *const *data = task->data;
-    Vector gradient = {0}, slots[2], weights = gather(data[0] + at, 1, lanes);
-    for (int i = 1 + slot_count; i < task->operands - 1; i++) {
-        gradient += gather(data[i] + at, 1, lanes);
-        scatter(data[i] + at, 1, lanes, splat(0));
-    }
-    for (int i = 0; i < slot_count; i++) slots[i] = gather(data[1 + i] + at, 1, lanes);
+    Vector gradient = {0}, slots[2];
+    for (int i = 1 + slot_count; i < task->operands - 1; i++) gradient += take_term(data[i] + at, 1, lanes);
+    Mask moving = (Mask)gradient;
+    for (int i = 0; i < slot_count; i++) moving |= (Mask)(slots[i] = gather(data[1 + i] + at, 1, lanes));
+    if (is_blank(moving) && coefficients[1] == 0) return;
+    Vector weights = gather(data[0] + at, 1, lanes);
     weights -= weights * coefficients[1];
     weights += rule(gradient * coefficients[0], slots, coefficients[2], coefficients + 3);
     for (int i = 0; i < slot_count; i++) scatter(data[1 + i] + at, 1, lanes, slots[i]);
@@ -65,13 +73,12 @@ INLINE Vector paced_vector(const Task *task, const float *coefficients, const pt
 #define READ(operand, like) gather(task->data[operand] + at[like], stride[like], lanes)
 #define WRITE(operand, like, x) scatter(task->data[operand] + at[like], stride[like], lanes, x)
     Vector gradient = {0}, moments[2] = {READ(MOMENTS, WEIGHTS), READ(MOMENTS + 1, WEIGHTS)};
-    for (int i = GRADIENTS; i < task->operands - 1; i++) {
-        gradient += READ(i, WEIGHTS);
-        WRITE(i, WEIGHTS, splat(0));
-    }
-    const Vector weights = READ(WEIGHTS, WEIGHTS), means = READ(MEANS, MEANS);
-    const Vector of_mean = READ(BIAS_GRADIENT, BIAS) * means;
+    for (int i = GRADIENTS; i < task->operands - 1; i++)
+        gradient += take_term(task->data[i] + at[WEIGHTS], stride[WEIGHTS], lanes);
+    const Vector means = READ(MEANS, MEANS), of_mean = READ(BIAS_GRADIENT, BIAS) * means;
     gradient -= of_mean;
+    if (is_blank((Mask)gradient | (Mask)moments[0] | (Mask)moments[1]) && coefficients[1] == 0) return splat(0);
+    const Vector weights = READ(WEIGHTS, WEIGHTS);
     gradient = keep(~(absolute(gradient) < absolute(of_mean) * CANCELLED), gradient) * coefficients[0];
     const Vector rates = READ(OUTPUT_RATES, BIAS) * READ(INPUT_RATES, MEANS);
     const Vector step = adam_rule(gradient, moments, coefficients[2], coefficients + 3);
@@ -96,10 +103,7 @@ INLINE void paced_row(const Task *task, const float *coefficients, const ptrdiff
         const Vector last = paced_vector(task, coefficients, at, stride, left);
         for (int lane = 0; lane < left; lane++) shifts[lane] += last[lane];
     }
-    if (stride[BIAS]) return;
-    float shift = 0;
-    for (int lane = 0; lane < LANES; lane++) shift += shifts[lane];
-    task->data[BIAS][start[BIAS]] -= shift;
+    if (!stride[BIAS]) task->data[BIAS][start[BIAS]] -= sum_of_lanes(shifts);
 }
 
 static void paced_rows(const Task *task, const Loop *loop, const ptrdiff_t *start) {

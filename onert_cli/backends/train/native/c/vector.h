@@ -11,6 +11,12 @@
 #define OUTLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
+#if LANES == 16 || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
 typedef float Vector __attribute__((vector_size(4 * LANES)));
 typedef int32_t Mask __attribute__((vector_size(4 * LANES)));
 
@@ -73,7 +79,46 @@ INLINE void scatter(float *target, ptrdiff_t stride, ptrdiff_t count, Vector x) 
     else scatter_lanes(target, stride, count, x);
 }
 
-INLINE Vector pass_inside(Vector dy, Vector y, float low, float high) { return keep((y > low) & (y < high), dy); }
+/* dy where low < y < high, and 0 elsewhere. */
+INLINE Vector pass_inside(Vector dy, Vector y, float low, float high) {
+#if defined(X86) && LANES == 16
+    const __mmask16 above = _mm512_cmp_ps_mask(y, splat(low), _CMP_GT_OQ);
+    return _mm512_maskz_mov_ps(_mm512_mask_cmp_ps_mask(above, y, splat(high), _CMP_LT_OQ), dy);
+#else
+    return keep((y > low) & (y < high), dy);
+#endif
+}
+
+/* Lanes from one half of `a` and of `b` in turn. */
+INLINE Vector interleave(Vector a, Vector b, int half) {
+#ifdef __clang__
+    Vector x;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) x[lane] = (lane % 2 ? b : a)[half * LANES / 2 + lane / 2];
+    return x;
+#else
+    Mask order;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) order[lane] = lane % 2 * LANES + half * LANES / 2 + lane / 2;
+    return __builtin_shuffle(a, b, order);
+#endif
+}
+
+INLINE float sum_of_lanes(Vector x) {
+    UNROLLED for (int left = LANES; left > 1; left /= 2) x = interleave(x, x, 0) + interleave(x, x, 1);
+    return x[0];
+}
+
+/* Whether every bit is 0. */
+INLINE bool is_blank(Mask x) {
+#if defined(X86) && LANES == 16
+    return !_mm512_test_epi32_mask((__m512i)x, (__m512i)x);
+#elif defined(X86)
+    return X86(movemask)((Vector)(x == 0)) == (1 << LANES) - 1;
+#else
+    int32_t bits = 0;
+    UNROLLED for (int lane = 0; lane < LANES; lane++) bits |= x[lane];
+    return !bits;
+#endif
+}
 
 /* Adding this and taking it away again rounds to the nearest integer, ties to even, below 2^22. */
 #define ROUNDER 12582912.0f

@@ -37,7 +37,7 @@ INLINE void each_window(const Task *task, void (*visit)(Window, Bounds, bool), i
             list_offsets(offsets, 1, operands - 1, &depth_cursor, &task->depth, w.depth);
             for (ptrdiff_t row = 0; row < count; row++) {
                 for (ptrdiff_t column = 0; column < columns; column += LANES) {
-    UNROLLED for (int i = 0; i < operands; i++)
+                    UNROLLED for (int i = 0; i < operands; i++)
                         w.at[i] = task->data[i] + rows[i][row] + column * stride[i];
                     /* The first call has constant strides and lanes, so it compiles to plain loads. */
                     if (plain && column + LANES <= columns) {
