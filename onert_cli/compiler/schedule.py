@@ -14,7 +14,6 @@ from onert_cli.backends.train.backprop import BackPropAccumulator, BackPropIniti
 from onert_cli.backends.train.input_rounding import rounding_function
 from onert_cli.backends.train.joint_loss import JointLoss, JointLossFunction
 from onert_cli.backends.train.kernels import Kernels
-from onert_cli.backends.train.losses import LossFunction
 from onert_cli.backends.train.reference import Site
 from onert_cli.ir import Shape, TrainableGraph, TrainableOperation
 from onert_cli.ir.trainable import LossOperation, PermuteOperation
@@ -92,7 +91,7 @@ class Scheduler:
     def visit_loss(self, operation: LossOperation) -> TrainableFunction:
         if isinstance(operation.layer, JointLoss):
             return JointLossFunction(operation.layer, self.real.name)
-        return LossFunction(operation.layer, self.real.name)
+        return self.kernels.loss_function(operation.layer, self.real.name)
 
     def visit_permute(self, operation: PermuteOperation) -> TrainableFunction:
         if operation.outputs[0] in self.io:

@@ -10,6 +10,7 @@ import numpy as np
 from onert_cli.backends.crew import Crew, SleepingCrew
 from onert_cli.backends.function import Step, TrainableFunction
 from onert_cli.backends.train.lookup import LookupFunction
+from onert_cli.backends.train.losses import Loss, LossFunction
 from onert_cli.backends.train.reference import ReferenceFunction, Site
 from onert_cli.ir import Array, InputRounding
 from onert_cli.ir.codecs import Codec
@@ -54,6 +55,9 @@ class Kernels:
 
     def function(self, site: Site) -> TrainableFunction:
         return LookupFunction(site) if LookupFunction.fits(site) else ReferenceFunction(site)
+
+    def loss_function(self, loss: Loss, dtype: str) -> TrainableFunction:
+        return LossFunction(loss, dtype)
 
     def crew(self, size: int) -> Crew:
         return SleepingCrew(size)

@@ -4,6 +4,7 @@ It is read, not mapped: a mapped file that is cut short kills the process with S
 """
 
 import copy
+import io
 import math
 import os
 import threading
@@ -25,7 +26,8 @@ class Watch:
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.name = name
         self.descriptor = os.dup(file.fileno())
-        weakref.finalize(self, os.close, self.descriptor)
+        self.file = io.FileIO(self.descriptor)
+        weakref.finalize(self, self.file.close)
         self._state = self._look()
 
     def _look(self) -> tuple[int, int]:
@@ -65,18 +67,19 @@ class StoredArray:
             self._watch.require_unchanged()
             return np.asarray(self._whole[indices])
         size = math.prod(self.shape[1:]) * self.dtype.itemsize
-        is_one_run = len(indices) > 1 and (np.diff(indices) == 1).all()
+        is_one_run = len(indices) > 1 and indices[-1] - indices[0] == len(indices) - 1 and (np.diff(indices) == 1).all()
         spans = [(int(indices[0]) * size, len(indices) * size)] if is_one_run else []
         return self._read(spans or [(index * size, size) for index in indices.tolist()]).reshape(-1, *self.shape[1:])
 
     def _read(self, spans: list[tuple[int, int]]) -> Array:
         """Each span is a start and a length, in bytes."""
         content = np.empty(sum(length for _, length in spans), np.uint8)
-        rest = content.data
-        with self._lock, open(self._watch.descriptor, "rb", buffering=0, closefd=False) as file:
+        memory, file, end = content.data, self._watch.file, 0
+        with self._lock:
             for start, length in spans:
                 file.seek(self._start + start)
-                while length and (count := file.readinto(rest[:length])):
-                    rest, length = rest[count:], length - count
+                filled, end = end, end + length
+                while filled < end and (count := file.readinto(memory[filled:end])):
+                    filled += count
         self._watch.require_unchanged()
         return content.view(self.dtype)

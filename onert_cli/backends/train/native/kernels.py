@@ -15,10 +15,12 @@ from onert_cli.backends.train.layers.base import Movement
 from onert_cli.backends.train.layers.linear import Affine
 from onert_cli.backends.train.layers.normalization import Normalization
 from onert_cli.backends.train.layers.resizing import Resampling
+from onert_cli.backends.train.losses import Loss
 from onert_cli.backends.train.native import _kernels
 from onert_cli.backends.train.native.depthwise import DepthwiseFunction
 from onert_cli.backends.train.native.elementwise import RULES, ClipFunction, FormulaFunction
 from onert_cli.backends.train.native.function import NativeFunction
+from onert_cli.backends.train.native.losses import NativeLossFunction
 from onert_cli.backends.train.native.lstm import LstmFunction
 from onert_cli.backends.train.native.movement import MovementFunction
 from onert_cli.backends.train.native.normalization import NormalizationFunction
@@ -69,6 +71,9 @@ class NativeKernels(Kernels):
             if native and is_real and shares_weights and native.fits(site):
                 return native(site, self.isa)
         return super().function(site)
+
+    def loss_function(self, loss: Loss, dtype: str) -> TrainableFunction:
+        return NativeLossFunction(loss, self.isa) if NativeLossFunction.fits(loss) else super().loss_function(loss, dtype)
 
     def crew(self, size: int) -> Crew:
         return _kernels.Crew(size)

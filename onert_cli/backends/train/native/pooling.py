@@ -54,14 +54,15 @@ class MaxPoolFunction(PoolFunction):
         values = self.views(tensors.inputs[0], tensors.outputs[0])
         gradients = self.views(tensors.input_gradients[0], tensors.output_gradients[0])
         steps = self.isa.pass_gate(tensors.output_gradients[0], self.gate(tensors, tensors.outputs[0]))
-        return (
-            steps
-            + self.begin_backward(tensors)
-            + [
-                self.isa.bind("max_pool_gradient", dy, y, x, dx)
-                for (_, x, y), (_, dx, dy) in zip(values, gradients, strict=True)
-            ]
-        )
+        window = cast(Pool, self.site.layer).window
+        # Windows that lie side by side write each cell once, and all of them unless some are left over.
+        is_tiled = window.strides == window.kernel and not self.adds_gradient(0)
+        is_covered = is_tiled and all(size % k == 0 for size, k in zip(window.input, window.kernel, strict=True))
+        steps += self.mask(tensors) if is_covered and not any(window.padding) else self.begin_backward(tensors)
+        return steps + [
+            self.isa.bind("max_pool_gradient", dy, y, x, dx, combine=Combine(not is_tiled))
+            for (_, x, y), (_, dx, dy) in zip(values, gradients, strict=True)
+        ]
 
 
 class AveragePoolFunction(PoolFunction):

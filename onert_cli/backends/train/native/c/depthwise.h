@@ -36,6 +36,16 @@ INLINE ptrdiff_t tap_at(const Image *filters, int i, int j) {
     return i * filters->stride[DOWN] + j * filters->stride[ACROSS];
 }
 
+/* A vector of channels strides through memory, which no processor foresees. So each fetches a stretch of the next band. */
+INLINE uintptr_t next_stretch(const float *plane, const Image *image, ptrdiff_t first, ptrdiff_t end, ptrdiff_t channel) {
+    const ptrdiff_t ahead = end * image->stride[DOWN] + channel * ((end - first) * image->length[ACROSS] - 1);
+    return (uintptr_t)plane + ahead * sizeof(float);
+}
+
+INLINE void fetch(uintptr_t *address, int vectors) {
+    UNROLLED for (int i = 0; i < vectors; i++) __builtin_prefetch((const void *)*address, 0, 2), *address += sizeof(Vector);
+}
+
 typedef void (*Visit)(const Task *, int stride, ptrdiff_t sample, ptrdiff_t channel, ptrdiff_t first, ptrdiff_t end);
 
 INLINE void each_band(const Task *task, int stride, Visit visit) {
@@ -55,14 +65,18 @@ INLINE void convolve_band(const Task *task, int stride, ptrdiff_t sample, ptrdif
     const Bounds bounds = bounds_of(task);
     Vector w[3][3], window[3][3] = {{{0}}};
     EACH_TAP w[i][j] = load(task->data[2] + plane_of(task, 2, sample, channel) + tap_at(&task->images[2], i, j));
+    float *plane = task->data[0] + plane_of(task, 0, sample, channel);
+    uintptr_t next_x = next_stretch(x, &in, first * stride + 1, end * stride + 1, channel);
+    uintptr_t next_y = next_stretch(plane, &out, first, end, channel);
     for (ptrdiff_t row = first; row < end; row++) {
-        float *y = task->data[0] + plane_of(task, 0, sample, channel) + row * out.stride[DOWN];
+        float *y = plane + row * out.stride[DOWN];
         Row rows[3];
         UNROLLED for (int i = 0; i < 3; i++) rows[i] = row_of(x, &in, row * stride + i - padding_of(task, DOWN));
         ptrdiff_t column = -padding_of(task, ACROSS);
         UNROLLED for (int j = stride; j < 3; j++) slide(window, 3, 3, rows, column++, in.length[ACROSS]);
         for (ptrdiff_t pixel = 0; pixel < out.length[ACROSS]; pixel++) {
             UNROLLED for (int j = 0; j < stride; j++) slide(window, 3, 3, rows, column++, in.length[ACROSS]);
+            fetch(&next_x, stride * stride), fetch(&next_y, 1);
             Vector sum = bias;
             EACH_TAP sum += window[i][j] * w[i][j];
             store(y + pixel * out.stride[ACROSS], apply_clamp(sum, bounds));
@@ -77,6 +91,7 @@ enum { DX, DY, DW, TOTALS, X, W };
 
 typedef struct {
     Vector w[3][3], dw[3][3], total;
+    uintptr_t next_x, next_dx, next_dy;
 } Taps;
 
 /* A row meets the taps `phase`, `phase + stride` and so on, each through a row of dy. */
@@ -95,6 +110,7 @@ INLINE void differentiate_row(const Task *task, Taps *taps, int stride, int phas
     UNROLLED for (int j = 1; j < width; j++) slide(window, height, width, rows, column++, length);
     for (; column * stride - left < pixels; column++) {
         slide(window, height, width, rows, column, length);
+        fetch(&taps->next_x, stride), fetch(&taps->next_dx, stride), fetch(&taps->next_dy, 1);
         UNROLLED for (int side = 0; side < stride; side++) {
             const ptrdiff_t pixel = column * stride + side - left;
             if (stride > 1 && !is_within(pixel, pixels)) continue;
@@ -121,6 +137,9 @@ INLINE void differentiate_band(const Task *task, int stride, ptrdiff_t sample, p
     float *dw = task->data[DW] + filter, *total = task->data[TOTALS] + plane_of(task, TOTALS, sample, channel);
     Taps taps;
     taps.total = load(total);
+    taps.next_x = next_stretch(task->data[X] + plane, &task->images[DX], first, end, channel);
+    taps.next_dx = next_stretch(task->data[DX] + plane, &task->images[DX], first, end, channel);
+    taps.next_dy = next_stretch(dy, &task->images[DY], first / stride + 1, (end + stride - 1) / stride + 1, channel);
     EACH_TAP taps.w[i][j] = load(task->data[W] + filter + tap_at(&task->images[DW], i, j));
     EACH_TAP taps.dw[i][j] = load(dw + tap_at(&task->images[DW], i, j));
     for (ptrdiff_t row = first; row < end; row++) {

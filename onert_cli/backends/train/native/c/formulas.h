@@ -31,6 +31,17 @@ INLINE Vector exponential_less_one(Vector x) {
     return q * scale + (scale - 1);
 }
 
+/* For x of at least 1, or NaN. With x = 2^n * m, the series of 2 atanh((m - 1) / (m + 1)) gives ln m. */
+INLINE Vector logarithm(Vector x) {
+    const Mask n = ((Mask)x - 0x3f3504f3) >> 23; /* The bits of sqrt(1/2), so that m is near 1. */
+    const Vector m = x / power_of_two(n), r = (m - 1) / (m + 1), s = r * r;
+    const Vector series = 2 + s * (2 / 3.0f + s * (2 / 5.0f + s * (2 / 7.0f + s * (2 / 9.0f))));
+    return __builtin_convertvector(n, Vector) * 0.69314718f + r * series;
+}
+
+/* A masked class has a logit of -inf, and costs nothing unless it is the label. */
+INLINE Vector weighted(Vector share, Vector cost) { return keep((share != 0) | (cost != cost), share * cost); }
+
 INLINE Vector logistic(Vector x) { return 1 / (1 + exponential(-x)); }
 INLINE Vector absolute(Vector x) { return (Vector)((Mask)x & INT32_MAX); }
 
@@ -87,6 +98,10 @@ INLINE Vector silu_slope(Vector x, float high, float step) {
     X(subtract, 2, a - b) \
     X(multiply, 2, a * b * p) \
     X(multiply_add, 3, a * b + c) \
+    X(multiply_subtract, 3, a * b - c) \
+    X(error, 2, keep(a * p != b, a * p - b)) \
+    X(surprise, 3, weighted(a, b - c) * p) \
+    X(log, 1, logarithm(a)) \
     X(divide, 2, a / b) \
     X(dividend_gradient, 2, keep(b != 0, a / b)) \
     X(divisor_gradient, 3, keep(c != 0, -(a / c) * (b / c))) \

@@ -21,7 +21,7 @@ typedef struct {
     PyObject *owners; /* A tuple: the arrays of `task`, or the programs that were joined. */
     Task *task;
     Py_ssize_t count;
-    const Task **tasks;
+    Task **tasks;
 } Program;
 
 typedef struct {
@@ -140,6 +140,7 @@ static PyObject *join(PyObject *Py_UNUSED(module), PyObject *parts) {
         memcpy(program->tasks + filled, part->tasks, part->count * sizeof(Task *));
         filled += part->count;
     }
+    if (program) plan_errands(program->tasks, count);
     return (PyObject *)program;
 }
 

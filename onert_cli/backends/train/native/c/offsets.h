@@ -7,7 +7,8 @@
 enum { BLOCK = 288 };
 
 /* One table for each operand, with room for the last vector written to overshoot. */
-typedef ptrdiff_t Offsets[STRIDED_OPERANDS][BLOCK + LANES];
+enum { TABLE = BLOCK + LANES };
+typedef ptrdiff_t Offsets[STRIDED_OPERANDS][TABLE];
 typedef ptrdiff_t OffsetVector __attribute__((vector_size(4 * LANES)));
 
 /* The size of the next block, such that the last one is never much shorter than the others. */

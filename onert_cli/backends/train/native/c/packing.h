@@ -26,20 +26,27 @@ typedef struct {
     int vectors;
 } Panels;
 
-INLINE ptrdiff_t start_of_vector(Panels panels, int vector) {
-    return panels.width < LANES ? 0 : least(vector * LANES, panels.width - LANES);
-}
-
 /* packed[panel][i][j] = source[offsets[i] + (panel * width + j) * stride], with `pitch` floats to a row. */
 static void pack(float *packed, ptrdiff_t pitch, Panels panels, const float *source, const ptrdiff_t *offsets,
                  ptrdiff_t count, ptrdiff_t stride) {
-    const ptrdiff_t lanes = least(panels.width, LANES);
+    const ptrdiff_t lanes = least(panels.width, LANES), last = panels.width - lanes;
+    if (stride == 1 && lanes == LANES) {
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const float *from = source + offsets[i];
+            float *to = packed + i * pitch;
+            for (ptrdiff_t panel = 0; panel < panels.count; panel++, from += panels.width, to += count * pitch) {
+                UNROLLED for (int j = 0; j < 3 * LANES; j += LANES)
+                    if (j < last) store(to + j, load(from + j));
+                store(to + last, load(from + last));
+            }
+        }
+        return;
+    }
     for (ptrdiff_t first = 0, run; first < count; first += run) {
-        /* Either way the source is read along its own lines. */
-        run = stride == 1 ? 1 : count_consecutive(offsets + first, count - first);
+        run = count_consecutive(offsets + first, count - first);
         for (ptrdiff_t panel = 0; panel < panels.count; panel++) {
             for (int v = 0; v < panels.vectors; v++) {
-                const ptrdiff_t j = start_of_vector(panels, v);
+                const ptrdiff_t j = least(v * LANES, last);
                 const float *from = source + offsets[first] + (panel * panels.width + j) * stride;
                 float *to = packed + (panel * count + first) * pitch + j;
                 if (run < LANES || lanes < LANES) {

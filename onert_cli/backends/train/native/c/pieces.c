@@ -6,25 +6,28 @@
 /* In multiply-adds: about two microseconds, which is several times what handing a piece over takes. */
 #define LEAST_WORK 100000.0
 /* Pieces of the columns are whole vectors of any set. */
-enum { GRAIN = 16, MOST_LOOPS = MAX_AXES + 7 };
+enum { GRAIN = 16 };
 
 static ptrdiff_t magnitude(ptrdiff_t x) { return x < 0 ? -x : x; }
 
-static int list_loops(const Task *task, Loop *loops) {
-    int count = 0;
-    const Loop *end = task->kernel->layout == IMAGES ? task->loops : task->batch.innermost;
-    for (const Loop *loop = task->loops; loop <= end; loop++) loops[count++] = *loop;
+static int count_own_loops(const Task *task) { return (int)(task->batch.innermost - task->loops) + 1; }
+
+int list_loops(const Task *task, Loop *loops) {
+    int count = count_own_loops(task);
+    memcpy(loops, task->loops, count * sizeof(Loop));
     loops[count] = (Loop){.length = task->columns};
     memcpy(loops[count++].stride, task->column_stride, sizeof task->column_stride);
+    for (int i = 0; i < STRIDED_OPERANDS && task->kernel->layout == IMAGES; i++) {
+        for (int axis = 0; axis < 3 && task->images[i].length[axis]; axis++, count++) {
+            loops[count] = (Loop){.length = task->images[i].length[axis]};
+            loops[count].stride[i] = task->images[i].stride[axis];
+        }
+    }
     return count;
 }
 
 /* Whether different positions along loop `cut` surely reach different memory of an operand. */
-static bool keeps_apart(const Task *task, const Loop *known, int count, int cut, int operand) {
-    Loop loops[MOST_LOOPS];
-    memcpy(loops, known, count * sizeof(Loop));
-    for (int axis = 0; axis < 3 && task->kernel->layout == IMAGES; axis++, count++)
-        loops[count].length = task->images[operand].length[axis], loops[count].stride[operand] = task->images[operand].stride[axis];
+static bool keeps_apart(const Loop *loops, int count, int cut, int operand) {
     const ptrdiff_t own = magnitude(loops[cut].stride[operand]);
     for (int outer = 0; outer < count; outer++) {
         const ptrdiff_t stride = magnitude(loops[outer].stride[operand]);
@@ -41,13 +44,13 @@ static bool keeps_apart(const Task *task, const Loop *known, int count, int cut,
 static bool may_cut(const Task *task, const Loop *loops, int count, int cut) {
     for (int i = 0; i < task->operands && i < 32; i++) {
         const int model = strides_of(task, i);
-        if (task->kernel->written >> i & 1 && model >= 0 && !keeps_apart(task, loops, count, cut, model)) return false;
+        if (task->kernel->written >> i & 1 && model >= 0 && !keeps_apart(loops, count, cut, model)) return false;
     }
     const Loop *loop = task->loops + cut;
-    return cut == count - 1 || loop < task->depth.outermost || loop > task->depth.innermost;
+    return cut == count_own_loops(task) || loop < task->depth.outermost || loop > task->depth.innermost;
 }
 
-static double work_of(const Task *task) {
+double work_of(const Task *task) {
     double work = (double)task->columns * task->rows.count * task->depth.count * task->batch.count;
     for (int axis = 0; axis < 3 && task->kernel->layout == IMAGES; axis++) work *= task->images[0].length[axis];
     return task->kernel->cost ? work * task->kernel->cost : work;
@@ -62,8 +65,8 @@ void choose_cut(Task *task) {
     /* The longest loop parts most evenly. A product's columns count in full, as each piece then packs only its own. */
     const bool is_product = task->kernel->layout == PRODUCT;
     double best = 0;
-    for (int cut = 0; cut < count; cut++) {
-        const bool is_columns = cut == count - 1, is_batch = !is_columns && task->loops + cut >= task->batch.outermost;
+    for (int cut = 0; cut <= count_own_loops(task); cut++) {
+        const bool is_columns = cut == count_own_loops(task), is_batch = !is_columns && task->loops + cut >= task->batch.outermost;
         const ptrdiff_t length = loops[cut].length, pieces = is_columns ? length / GRAIN : length;
         const double merit = is_columns ? (is_product ? length : pieces / 4.0) : is_batch && length > 3 ? length * 1e3 : length;
         if (pieces < 2 || merit <= best || !may_cut(task, loops, count, cut)) continue;
@@ -91,6 +94,10 @@ void run_piece(const Task *whole, int piece, int pieces) {
         nest->outermost = task->loops + (nest->outermost - whole->loops);
         nest->innermost = task->loops + (nest->innermost - whole->loops);
         if (loop && nest->outermost <= loop && loop <= nest->innermost) nest->count = nest->count / length * own;
+    }
+    for (Range *range = task->errands.ranges; range->end; range++) {
+        const uintptr_t part = (range->end - range->start) / pieces;
+        range->end = (range->start += piece * part) + part;
     }
     *(loop ? &loop->length : &task->columns) = own;
     task->run(task);

@@ -10,14 +10,23 @@
 #pragma once
 
 #include "tiles.h"
+#ifndef SCR
+#define SCR 24
+#endif
+#ifndef PK
+#define PK 48
+#endif
 
 /* Floats of b that are packed at once, and stay in the second-level cache while every row of a passes. */
-enum { PACKED = 48 * 1024, GATE = 4 };
+enum { PACKED = PK * 1024, GATE = 4 };
+
+/* Tables 1 and 2 of `depth` are what the tiles follow. When b is packed, its own offsets move to this one. */
+enum { SOURCE = 3 };
 
 typedef struct {
     Offsets rows, depth;
-    ptrdiff_t packed_rows[BLOCK + LANES];
     Cursor row_cursor, depth_cursor;
+    bool packs_b, packs_c, packs_bias;
     _Alignas(64) float b[PACKED], c[BLOCK * PANEL], bias[PANEL];
 } Workspace;
 
@@ -35,69 +44,75 @@ INLINE Panels next_panels(ptrdiff_t left, bool lanewise, ptrdiff_t most) {
     return (Panels){next_block(count, most), size * LANES, (int)size};
 }
 
+INLINE void list_rows_of_panel(ptrdiff_t *offsets, ptrdiff_t count, ptrdiff_t pitch) {
+    for (ptrdiff_t i = 0; i < count; i++) offsets[i] = i * pitch;
+}
+
 /* Some panels and one block of the depth, for all rows. What cannot be read as vectors goes through the workspace. */
-INLINE void multiply_block(const Task *task, Workspace *space, Strip strip, bool packs_b, bool packs_c) {
-    const ptrdiff_t *stride = task->column_stride, pitch = strip.panels.vectors * LANES;
-    float *const c = strip.c;
-    if (packs_b || packs_c)
-        for (ptrdiff_t i = 0; i < (packs_c ? BLOCK : strip.depth); i++) space->packed_rows[i] = i * pitch;
-    if (packs_b) {
-        pack(space->b, pitch, strip.panels, strip.b, strip.b_depth, strip.depth, stride[2]);
-        strip.b = space->b, strip.b_step = strip.depth * pitch, strip.b_depth = space->packed_rows;
+INLINE void multiply_block(const Task *task, Workspace *space, Strip *strip, const ptrdiff_t *start, ptrdiff_t column) {
+    const ptrdiff_t *stride = task->column_stride, pitch = strip->panels.vectors * LANES;
+    float *at[STRIDED_OPERANDS];
+    UNROLLED for (int i = 0; i < STRIDED_OPERANDS; i++) at[i] = task->data[i] + start[i] + column * stride[i];
+    strip->c = space->packs_c ? space->c : at[0], strip->a = at[1];
+    strip->b = space->packs_b ? space->b : at[2], strip->bias = space->packs_bias ? space->bias : at[3];
+    strip->gate = strip->totals && task->clamps ? task->data[GATE] + start[0] + column : NULL;
+    if (space->packs_bias && strip->biases) {
+        const Panels first = {1, strip->panels.width, strip->panels.vectors};
+        pack(space->bias, pitch, first, at[3], (const ptrdiff_t[]){0}, 1, stride[3]);
     }
+    if (space->packs_b) pack(space->b, pitch, strip->panels, at[2], space->depth[SOURCE], strip->depth, stride[2]);
     for (ptrdiff_t row = 0, count; row < task->rows.count; row += count) {
         count = next_block(task->rows.count - row, BLOCK);
         if (count < task->rows.count) list_offsets(space->rows, 0, 1, &space->row_cursor, &task->rows, count);
-        if (packs_c && strip.resumes) pack(space->c, pitch, strip.panels, c, space->rows[0], count, stride[0]);
-        if (packs_c) strip.c = space->c;
-        multiply_rows(&strip, packs_c ? space->packed_rows : space->rows[0], space->rows[1], count, stride[1] != 0);
-        if (packs_c) unpack(c, space->c, pitch, strip.panels.width, space->rows[0], count, stride[0]);
+        if (space->packs_c && strip->resumes) pack(space->c, pitch, strip->panels, at[0], space->rows[0], count, stride[0]);
+        multiply_rows(strip, space->rows[space->packs_c ? SOURCE : 0], space->rows[1], count, stride[1] != 0);
+        if (space->packs_c) unpack(at[0], space->c, pitch, strip->panels.width, space->rows[0], count, stride[0]);
     }
 }
 
-static void multiply_item(const Task *task, Workspace *space, const ptrdiff_t *start) {
-    const ptrdiff_t *stride = task->column_stride, depth = task->depth.count;
-    const bool lanewise = stride[1] != 0, is_gated = task->operands > GATE, is_narrow = task->columns < LANES;
-    /* Rows of b that lie far apart evict each other from the cache, so many uses repay a copy. */
-    const bool is_b_scattered = !lanewise && task->rows.count >= 24 && task->depth.innermost->stride[2] >= 256;
-    const bool packs_b = stride[2] != 1 || is_narrow || is_b_scattered, packs_c = stride[0] != 1 || is_narrow;
-    const bool packs_bias = stride[3] != 1 || is_narrow;
-    const ptrdiff_t most_panels = packs_c || (packs_bias && stride[3]) ? 1 : PACKED / PANEL / least(depth + !depth, BLOCK);
-    Strip strip = {.a_depth = space->depth[1], .b_depth = space->depth[2], .bounds = bounds_of(task)};
-    for (ptrdiff_t column = 0; column < task->columns; column += strip.panels.count * strip.panels.width) {
-        strip.panels = next_panels(task->columns - column, lanewise, most_panels);
-        float *at[STRIDED_OPERANDS];
-        for (int i = 0; i < STRIDED_OPERANDS; i++) at[i] = task->data[i] + start[i] + column * stride[i];
-        strip.c = at[0], strip.a = at[1], strip.b = at[2], strip.bias = at[3];
-        strip.b_step = strip.bias_step = strip.panels.width;
-        if (packs_bias) {
-            const Panels first = {1, strip.panels.width, strip.panels.vectors};
-            pack(space->bias, PANEL, first, strip.bias, (const ptrdiff_t[]){0}, 1, stride[3]);
-            strip.bias = space->bias, strip.bias_step = 0;
+INLINE void multiply_panels(const Task *task, Workspace *space, Strip *strip, ptrdiff_t column) {
+    const ptrdiff_t depth = task->depth.count, pitch = strip->panels.vectors * LANES;
+    const bool is_gated = task->operands > GATE;
+    if (space->packs_c) list_rows_of_panel(space->rows[SOURCE], least(task->rows.count, BLOCK), pitch);
+    strip->bias_step = space->packs_bias ? 0 : strip->panels.width;
+    ptrdiff_t k = 0;
+    do { /* An empty sum still writes the bias. */
+        strip->depth = next_block(depth - k, BLOCK);
+        strip->b_step = space->packs_b ? strip->depth * pitch : strip->panels.width;
+        list_offsets(space->depth, 1, 2, &space->depth_cursor, &task->depth, strip->depth);
+        if (space->packs_b) {
+            memcpy(space->depth[SOURCE], space->depth[2], strip->depth * sizeof(ptrdiff_t));
+            list_rows_of_panel(space->depth[2], strip->depth, pitch);
         }
-        ptrdiff_t k = 0;
-        do { /* An empty sum still writes the bias. */
-            strip.depth = next_block(depth - k, BLOCK);
-            if (strip.depth < depth) list_offsets(space->depth, 1, 2, &space->depth_cursor, &task->depth, strip.depth);
-            strip.resumes = k > 0 || task->options.combine == ADD;
-            strip.biases = !strip.resumes && !is_gated;
-            const bool ends = (k += strip.depth) == depth;
-            strip.clamps = ends && task->clamps && !is_gated;
-            strip.totals = ends && is_gated;
-            strip.gate = strip.totals && task->clamps ? task->data[GATE] + start[0] + column : NULL;
-            multiply_block(task, space, strip, packs_b, packs_c);
-        } while (k < depth);
-    }
+        strip->resumes = k > 0 || task->options.combine == ADD;
+        strip->biases = !strip->resumes && !is_gated;
+        const bool ends = (k += strip->depth) == depth;
+        strip->clamps = ends && task->clamps && !is_gated, strip->totals = ends && is_gated;
+        Cursor item = {0};
+        for (ptrdiff_t i = 0; i < task->batch.count; i++, advance(&item, &task->batch, 1))
+            multiply_block(task, space, strip, item.offset, column);
+    } while (k < depth);
 }
 
 static void product(const Task *task) {
+    const ptrdiff_t *stride = task->column_stride, depth = task->depth.count;
+    const bool lanewise = stride[1] != 0, is_narrow = task->columns < LANES;
+    /* Rows of b that lie far apart evict each other from the cache, so many uses repay a copy. */
+    const bool is_b_scattered = !lanewise && task->rows.count >= SCR && task->depth.innermost->stride[2] >= 256;
     Workspace space;
-    Cursor item = space.row_cursor = space.depth_cursor = (Cursor){0};
+    space.row_cursor = space.depth_cursor = (Cursor){0};
+    space.packs_b = stride[2] != 1 || is_narrow || is_b_scattered;
+    space.packs_c = stride[0] != 1 || is_narrow, space.packs_bias = stride[3] != 1 || is_narrow;
     if (task->rows.count <= BLOCK) list_offsets(space.rows, 0, 1, &space.row_cursor, &task->rows, task->rows.count);
-    if (task->depth.count <= BLOCK)
-        list_offsets(space.depth, 1, 2, &space.depth_cursor, &task->depth, task->depth.count);
-    for (ptrdiff_t i = 0; i < task->batch.count; i++, advance(&item, &task->batch, 1))
-        multiply_item(task, &space, item.offset);
+    const bool one_at_a_time = space.packs_c || (space.packs_bias && stride[3]);
+    const ptrdiff_t most_panels = one_at_a_time ? 1 : PACKED / PANEL / least(depth + !depth, BLOCK);
+    Errands errands = task->errands;
+    Strip strip = {.offsets = space.depth[1], .bounds = bounds_of(task), .errands = errands.ranges};
+    strip.bytes_per_work = errands.bytes_per_work;
+    for (ptrdiff_t column = 0; column < task->columns; column += strip.panels.count * strip.panels.width) {
+        strip.panels = next_panels(task->columns - column, lanewise, most_panels);
+        multiply_panels(task, &space, &strip, column);
+    }
 }
 
 static double spin(long rounds) {

@@ -128,10 +128,11 @@ static const char *require_vectors(const Task *task, unsigned operands) {
 
 static const char *bind_images(Task *task, const Operand *operands, int count) {
     Loop ends[2];
+    if (operands[0].rank != IMAGE_RANK) return "an operand is not an image";
+    memset(task->images, 0, STRIDED_OPERANDS * sizeof(Image));
     Operand outer[STRIDED_OPERANDS];
     for (int i = 0; i < count; i++) {
         const Operand *x = &operands[i];
-        if (x->rank != IMAGE_RANK) return "an operand is not an image";
         for (int axis = 0; axis < 3; axis++) {
             const ptrdiff_t length = x->length[1 + axis], required = task->kernel->cells[i][axis];
             if (required ? length != required : length == 0) return "an image has the wrong shape";
@@ -143,9 +144,9 @@ static const char *bind_images(Task *task, const Operand *operands, int count) {
     if (problem) return problem;
     for (int i = 0; i < 2; i++)
         if (!(fabsf(task->options.parameters[i]) <= MOST_PADDING)) return "the padding is too large";
-    task->loops[0] = ends[0], task->loops[1] = (Loop){.length = 1};
-    task->batch = (Nest){task->loops, task->loops, ends[0].length};
-    task->rows = task->depth = (Nest){task->loops + 1, task->loops + 1, 1};
+    task->loops[0] = (Loop){.length = 1}, task->loops[1] = ends[0];
+    task->rows = task->depth = (Nest){task->loops, task->loops, 1};
+    task->batch = (Nest){task->loops + 1, task->loops + 1, ends[0].length};
     task->columns = ends[1].length;
     memcpy(task->column_stride, ends[1].stride, sizeof ends[1].stride);
     return task->columns % NARROWEST ? "the channels are not whole vectors" : require_vectors(task, (1u << count) - 1);

@@ -7,8 +7,9 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-enum { MAX_AXES = 20, STRIDED_OPERANDS = 4 };
+enum { MAX_AXES = 20, STRIDED_OPERANDS = 4, MOST_ERRANDS = 4, LINE = 64 };
 
 typedef struct {
     float *data;
@@ -47,6 +48,17 @@ typedef struct {
     ptrdiff_t length[3], stride[3];
 } Image;
 
+/* Addresses, which are only ever prefetched. */
+typedef struct {
+    uintptr_t start, end;
+} Range;
+
+/* Memory that is needed soon, and that a product fetches into the cache as it computes. An empty range ends it. */
+typedef struct {
+    Range ranges[MOST_ERRANDS + 1];
+    float bytes_per_work;
+} Errands;
+
 typedef struct Kernel Kernel;
 typedef struct Task Task;
 struct Task {
@@ -59,6 +71,7 @@ struct Task {
     Nest rows, depth, batch;
     /* Threads may share it along this one of `loops`, or the columns if that is -1, in up to so many pieces. */
     int cut, most_pieces;
+    Errands errands;
     int operands;
     size_t size;
     float **data;
@@ -111,6 +124,16 @@ size_t task_size(const Operand *operands, int count);
 
 /* Which operand's strides this one has, or -1 for the coefficients. */
 int strides_of(const Task *task, int operand);
+
+/* Lists its `loops`, then its columns, then any axes of its images. Returns how many. */
+enum { MOST_LOOPS = MAX_AXES + 4 };
+int list_loops(const Task *task, Loop *loops);
+
+/* In multiply-adds. */
+double work_of(const Task *task);
+
+/* Gives errands to the products among tasks that will run in this order. */
+void plan_errands(Task **tasks, ptrdiff_t count);
 
 /* Sets `cut` and `most_pieces`. */
 void choose_cut(Task *task);

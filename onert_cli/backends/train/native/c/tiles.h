@@ -4,17 +4,23 @@
 #include "packing.h"
 
 /* 6 rows of accumulators leave room for a row of b and a value of a. A narrow tile needs more rows to hide latency. */
-enum { MOST_VECTORS = REGISTERS / 8, TILE_ROWS = 6, TALL_ROWS = 8, PANEL = MOST_VECTORS * LANES, LINE = 16 };
+enum { MOST_VECTORS = REGISTERS / 8, TILE_ROWS = 6, TALL_ROWS = 8, PANEL = MOST_VECTORS * LANES };
 
 /* Equal tiles, one below another and in every panel. */
 typedef struct {
     float *c, *bias;
     const float *a, *b, *gate;
-    const ptrdiff_t *c_rows, *a_rows, *a_depth, *b_depth;
+    const ptrdiff_t *c_rows, *a_rows;
+    /* Of a along the depth. Those of b are the next table. */
+    const ptrdiff_t *offsets;
     ptrdiff_t tiles, depth, b_step, bias_step;
     Panels panels;
     bool biases, resumes, clamps, totals;
     Bounds bounds;
+    /* What is left of the present errand, and how far it moves at each step of the depth. */
+    Range *errands;
+    volatile uintptr_t step;
+    float bytes_per_work;
 } Strip;
 
 #define EACH_ROW UNROLLED for (int r = 0; r < rows; r++)
@@ -22,10 +28,14 @@ typedef struct {
 #define EACH_SUM EACH_ROW EACH_VECTOR
 #define AT(v) ((v) == vectors - 1 ? last : (v) * LANES)
 
+/* Keeps the compiler from splitting an address into terms, which would take a register each. */
+#define WHOLE(pointer) __asm__("" : "+r"(pointer))
+
 /* Overlapping vectors are all read before any is written. */
 INLINE void finish_tile(const Strip *strip, Vector sum[][MOST_VECTORS], const ptrdiff_t *c_rows, ptrdiff_t column,
                         float *bias, ptrdiff_t last, int rows, int vectors) {
     float *c = strip->c + column;
+    WHOLE(c);
     if (strip->resumes) {
         EACH_SUM sum[r][v] += load(c + c_rows[r] + AT(v));
     }
@@ -51,24 +61,42 @@ INLINE void finish_tile(const Strip *strip, Vector sum[][MOST_VECTORS], const pt
     }
 }
 
-INLINE void multiply_tiles(const Strip *strip, int rows, int vectors, bool lanewise) {
+INLINE void multiply_tiles(Strip *strip, int rows, int vectors, bool lanewise) {
     const ptrdiff_t last = vectors == 1 ? 0 : strip->panels.width - LANES;
+    const uintptr_t pace = least((ptrdiff_t)(strip->bytes_per_work * (rows * vectors * LANES)) + 1, LINE);
     for (ptrdiff_t row = 0; row < strip->tiles * rows; row += rows) {
         for (ptrdiff_t panel = 0; panel < strip->panels.count; panel++) {
-            const ptrdiff_t column = panel * vectors * LANES;
-            const float *a[TALL_ROWS], *b = strip->b + panel * strip->b_step;
+            const ptrdiff_t column = panel * vectors * LANES, *a_rows = strip->a_rows + row;
+            const float *a[TALL_ROWS], *b = strip->b + panel * strip->b_step, *b_last = b + last;
             float *bias = strip->bias + panel * strip->bias_step;
             Vector sum[TALL_ROWS][MOST_VECTORS], factor[MOST_VECTORS];
-            EACH_ROW a[r] = strip->a + strip->a_rows[row + r] + lanewise * column;
+            WHOLE(a_rows);
+            EACH_ROW {
+                a[r] = strip->a + a_rows[r] + lanewise * column;
+                WHOLE(a[r]);
+            }
             EACH_VECTOR factor[v] = strip->biases ? load(bias + AT(v)) : splat(0);
             EACH_SUM sum[r][v] = factor[v];
-            const ptrdiff_t *a_depth = strip->a_depth, *b_depth = strip->b_depth;
-            for (ptrdiff_t k = 0; k < strip->depth; k++) {
-                const ptrdiff_t at = a_depth[k];
-                EACH_VECTOR factor[v] = load(b + b_depth[k] + AT(v));
+            uintptr_t wanted = strip->errands->start;
+            strip->step = wanted ? pace : 0;
+            if (!wanted) wanted = (uintptr_t)strip;
+            else if ((strip->errands->start += pace * strip->depth) >= strip->errands->end) strip->errands++;
+            WHOLE(b);
+            WHOLE(b_last);
+            for (const ptrdiff_t *k = strip->offsets, *end = k + strip->depth; k != end; k++, wanted += strip->step) {
+                __builtin_prefetch((const void *)wanted, 0, 2);
+                ptrdiff_t at = k[TABLE];
+                WHOLE(at);
+                EACH_VECTOR factor[v] = load((v == vectors - 1 ? b_last : b + v * LANES) + at);
+                at = k[0];
+                WHOLE(at);
                 EACH_SUM sum[r][v] += (lanewise ? load(a[r] + at + AT(v)) : splat(a[r][at])) * factor[v];
             }
-            finish_tile(strip, sum, strip->c_rows + row, column, bias, last, rows, vectors);
+            /* What only the ending needs is read again, and holds no register until then. */
+            __asm__("" : "+r"(strip) : : "memory");
+            const ptrdiff_t *c_rows = strip->c_rows + row;
+            WHOLE(c_rows);
+            finish_tile(strip, sum, c_rows, column, bias, last, rows, vectors);
         }
     }
 }
@@ -85,13 +113,13 @@ INLINE void multiply_tiles(const Strip *strip, int rows, int vectors, bool lanew
 #endif
 
 #define DEFINE_TILES(rows, vectors, lanewise) \
-    static void tiles_##rows##_##vectors##_##lanewise(const Strip *strip) { multiply_tiles(strip, rows, vectors, lanewise); }
+    static void tiles_##rows##_##vectors##_##lanewise(Strip *strip) { multiply_tiles(strip, rows, vectors, lanewise); }
 #define LIST_TILES(rows, vectors, lanewise) [lanewise][vectors][rows] = tiles_##rows##_##vectors##_##lanewise,
 TILE_SHAPES(DEFINE_TILES)
-static void (*const tiles_of_shape[2][MOST_VECTORS + 1][TALL_ROWS + 1])(const Strip *) = {TILE_SHAPES(LIST_TILES)};
+static void (*const tiles_of_shape[2][MOST_VECTORS + 1][TALL_ROWS + 1])(Strip *) = {TILE_SHAPES(LIST_TILES)};
 
 static void multiply_rows(Strip *strip, const ptrdiff_t *c_rows, const ptrdiff_t *a_rows, ptrdiff_t count, bool lanewise) {
-    void (*const *of_height)(const Strip *) = tiles_of_shape[lanewise][strip->panels.vectors];
+    void (*const *of_height)(Strip *) = tiles_of_shape[lanewise][strip->panels.vectors];
     for (ptrdiff_t row = 0, height; row < count; row += strip->tiles * height) {
         const ptrdiff_t left = count - row;
         if (of_height[TALL_ROWS] && left >= TALL_ROWS && (left % TALL_ROWS == 0 || left > 2 * TILE_ROWS)) {

@@ -7,9 +7,9 @@
 typedef struct {
     float *at[STRIDED_OPERANDS];
     const ptrdiff_t *stride;
-    ptrdiff_t (*offsets)[BLOCK + LANES];
+    ptrdiff_t (*offsets)[TABLE];
     ptrdiff_t lanes, depth;
-    bool is_first, is_last;
+    bool is_first, is_last, adds;
 } Window;
 
 INLINE Vector read_at(Window w, int operand, ptrdiff_t offset) {
@@ -33,6 +33,7 @@ INLINE void each_window(const Task *task, void (*visit)(Window, Bounds, bool), i
         list_offsets(rows, 0, operands - 1, &row_cursor, &task->rows, count);
         for (ptrdiff_t k = 0; k < task->depth.count; k += block) {
             Window w = {.offsets = offsets, .depth = least(task->depth.count - k, block), .is_first = k == 0};
+            w.adds = task->options.combine == ADD;
             w.is_last = k + w.depth == task->depth.count;
             list_offsets(offsets, 1, operands - 1, &depth_cursor, &task->depth, w.depth);
             for (ptrdiff_t row = 0; row < count; row++) {
@@ -66,14 +67,15 @@ INLINE void take_largest(Window w, Bounds bounds, bool clamps) {
     write_at(w, 0, 0, clamps && w.is_last ? apply_clamp(y, bounds) : y);
 }
 
-/* dx += dy at the first x that equals y, which uses dy up. Operands: dy, y, x, dx. */
+/* dx gets dy at the first x that equals y, which uses dy up. Operands: dy, y, x, dx. */
 INLINE void credit_largest(Window w, Bounds bounds, bool clamps) {
     (void)bounds, (void)clamps;
     const Vector y = read_at(w, 1, 0);
     Vector dy = read_at(w, 0, 0);
     for (ptrdiff_t k = 0; k < w.depth; k++) {
         const Mask is_largest = read_at(w, 2, w.offsets[2][k]) == y;
-        write_at(w, 3, w.offsets[3][k], read_at(w, 3, w.offsets[3][k]) + keep(is_largest, dy));
+        const Vector term = keep(is_largest, dy);
+        write_at(w, 3, w.offsets[3][k], w.adds ? read_at(w, 3, w.offsets[3][k]) + term : term);
         dy = keep(~is_largest, dy);
     }
     if (!w.is_last) write_at(w, 0, 0, dy);
