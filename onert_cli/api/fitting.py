@@ -76,7 +76,10 @@ def run_fit(
                 plan["search"] = settled.search
             events.settled(plan)
 
-        trained = Run(job, machine, settings, options, events, cluster, saved).train(announce)
+        is_scored = cluster.size == 1 and (job.adds_classes or job.baseline is job.network)
+        trained = Run(job, machine, settings, options, events, cluster, saved, starts[-1] if is_scored else None).train(
+            announce
+        )
         plan["history"] += trained.history
         if cluster.rank:
             return plan

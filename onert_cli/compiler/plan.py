@@ -11,6 +11,7 @@ from onert_cli.backends.train.kernels import Kernels
 from onert_cli.compiler import passes
 from onert_cli.compiler.backward import mark_essential_backward
 from onert_cli.compiler.fusion import fuse
+from onert_cli.compiler.narrowing import narrow
 from onert_cli.compiler.schedule import Schedule, Scheduler
 from onert_cli.ir import Shape, TrainableGraph
 from onert_cli.ir.trainable import LossOperation
@@ -53,6 +54,7 @@ def compile_graph(
     Dynamic-range layers round their input in every forward-only pass, and in training passes if asked to.
     """
     graph = source.part(source.outputs)
+    narrow(graph)
     fuse(graph)
     passes.freeze(graph, updated)
     inner_inputs, inner_outputs = list(graph.inputs), list(dict.fromkeys(graph.outputs))

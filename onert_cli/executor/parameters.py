@@ -9,6 +9,7 @@ from onert_cli.compiler.sizing import check_weights_fit
 from onert_cli.executor.binding import aligned_zeros
 from onert_cli.ir import Array, Model, Operand, TensorId, TrainableGraph
 from onert_cli.ir.codecs import BiasCodec, Codec, IntegerCodec, make_codec
+from onert_cli.ir.mapping import release
 
 # Each tensor starts on a cache line, so that threads updating neighbours share none.
 _PADDING = 16
@@ -56,6 +57,7 @@ class Parameters:
         """Back to the file's values."""
         for codec in self.codecs.values():
             codec.reset()
+            release(codec.operand.dense())
 
     def changed_tensors(self) -> dict[TensorId, Operand]:
         """What to write back. A tensor that would be stored as it already is is left out."""

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from onert_cli import limits
 from onert_cli.errors import ModelError
+from onert_cli.ir.mapping import Content
 
 SIGNATURE = b"PK\x03\x04"
 # A first member, the end record of an empty archive, or what a cut has left of either.
@@ -23,7 +24,7 @@ _FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Valu
 
 
 @contextmanager
-def _opened(content: bytes) -> Iterator[zipfile.ZipFile]:
+def _opened(content: Content) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             yield archive
@@ -31,7 +32,7 @@ def _opened(content: bytes) -> Iterator[zipfile.ZipFile]:
         raise ModelError(f"its zip archive is cut short or damaged ({error})") from None
 
 
-def appended_start(content: bytes, model_end: int) -> int | None:
+def appended_start(content: Content, model_end: int) -> int | None:
     """Where the zip after a model begins, if there is one."""
     start = _START.search(content, model_end)
     if start is None:
@@ -40,7 +41,7 @@ def appended_start(content: bytes, model_end: int) -> int | None:
         return start.start()
 
 
-def unpack(content: bytes) -> dict[str, bytes]:
+def unpack(content: Content) -> dict[str, bytes]:
     """Each member by name. Folders end in a slash."""
     with _opened(content) as archive:
         members = archive.infolist()
@@ -55,7 +56,7 @@ def unpack(content: bytes) -> dict[str, bytes]:
         return unpacked
 
 
-def repack(front: bytes, original: bytes | None, changes: Mapping[str, bytes], alignment: int = 1) -> bytes:
+def repack(front: bytes, original: Content | None, changes: Mapping[str, bytes], alignment: int = 1) -> bytes:
     """`front`, then the zip in `original` with members replaced or added. Offsets count `front`."""
     members: dict[str, zipfile.ZipInfo] = {}
     contents, comment = dict(changes), b""

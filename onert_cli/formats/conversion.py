@@ -22,7 +22,7 @@ _INLINE_BYTES = 2**31 - 2**26
 def convert(file: ModelFile, target_format: str) -> bytes:
     """The same model as "circle" or "tflite". All that the target lacks is named in one ModelError."""
     if target_format == file.format:
-        return file.content
+        return file.content[:]
     target, root = MODEL_SCHEMAS[target_format], decode_model(file.content).root
     for code in root["operator_codes"]:
         number = builtin_code(code)

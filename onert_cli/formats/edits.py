@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 def list_edits(
     file: ModelFile, root: Table, tensors: Mapping[TensorId, Operand], metadata: Mapping[str, bytes]
 ) -> list[Edit]:
-    """`root` is a fresh decoding of `file`. It gains an entry, still empty, for each new metadata name."""
+    """`root` is a decoding of `file`. It gains an entry, still empty, for each new metadata name."""
     edits = [edit for tensor, new in tensors.items() for edit in _tensor_edits(file, root, tensor, new)]
     return [*edits, *_reshape_edits(file, root, tensors), *_metadata_edits(file, root, metadata)]
 
@@ -32,6 +32,10 @@ def tensor_table(root: Table, tensor: TensorId) -> Table:
     return table
 
 
+def _bytes(values: Array) -> Array:
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
 def _tensor_edits(file: ModelFile, root: Table, tensor: TensorId, new: Operand) -> Iterator[Edit]:
     old, table = file.model.operand(tensor), tensor_table(root, tensor)
     _check_replacement(old, new)
@@ -39,8 +43,8 @@ def _tensor_edits(file: ModelFile, root: Table, tensor: TensorId, new: Operand) 
         yield Edit(table, "shape", np.array(new.shape, np.int32))
     if (new.shape, new.signature) != (old.shape, old.signature) and (new.signature or old.signature):
         yield Edit(table, "shape_signature", _signature(new))
-    if new.data is not None and old.data is not None and new.data.tobytes() != old.data.tobytes():
-        yield Edit(table, "data", np.frombuffer(new.data.tobytes(), np.uint8))
+    if new.data is not None and old.data is not None and not np.array_equal(_bytes(new.data), _bytes(old.data)):
+        yield Edit(table, "data", _bytes(new.data))
     if new.quantization is None or new.quantization == old.quantization:
         return
     if old.quantization is None or old.quantization.is_implied:

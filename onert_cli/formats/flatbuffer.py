@@ -12,6 +12,7 @@ from onert_cli import limits
 from onert_cli.errors import ModelError
 from onert_cli.formats.schema import Field, Schema
 from onert_cli.ir import Array
+from onert_cli.ir.mapping import Content
 
 ALIGNMENT = 16
 
@@ -47,7 +48,7 @@ class Table:
 class Flatbuffer:
     """A decoded buffer, and what is needed to change it safely."""
 
-    def __init__(self, content: bytes, schema: Schema) -> None:
+    def __init__(self, content: Content, schema: Schema) -> None:
         self.content, self.schema = content, schema
         # (start, end) of everything read, once per use.
         self.spans: list[tuple[int, int]] = []

@@ -52,7 +52,8 @@ def check_output(file: ModelFile, path: PathLike) -> None:
     if container is None and suffix in BUNDLE_SUFFIXES and suffix != Path(file.name).suffix.lower():
         raise UsageError(f"{path} would be no bundle, since {file.name} came in none. Name a .tflite or .circle file.")
     check_destination(path)
-    convert(file, output_format(file, path))
+    if output_format(file, path) != file.format:
+        convert(file, output_format(file, path))
     source_to_keep(file, path)
 
 
@@ -78,7 +79,7 @@ def save_model(file: ModelFile, changed: ModelFile, path: PathLike, beside: Mapp
     container = output_container(file, path)
     if isinstance(container, Package):
         with located(str(container.path)):
-            write_package(container, changed.content, Path(path))
+            write_package(container, changed.content[:], Path(path))
         return
     content = convert(changed, output_format(file, path))
     if container is not None:

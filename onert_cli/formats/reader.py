@@ -16,6 +16,7 @@ from onert_cli.formats.graphs import located, read_graphs
 from onert_cli.formats.model_schemas import MODEL_SCHEMAS, is_model
 from onert_cli.formats.package import Package, is_package, open_folder, open_zip
 from onert_cli.ir import Model
+from onert_cli.ir.mapping import Content, read_or_map
 from onert_cli.options import PathLike
 
 _LOOKALIKES = {
@@ -36,7 +37,7 @@ class ModelFile:
     name: str
     # "circle" or "tflite", by the file's identifier.
     format: str
-    content: bytes = field(repr=False)
+    content: Content = field(repr=False)
     model: Model = field(repr=False)
     metadata: Mapping[str, bytes] = field(repr=False)
     flatbuffer: Flatbuffer = field(repr=False)
@@ -81,24 +82,25 @@ def read_model(source: PathLike | bytes, member: str | None = None, may_be_bare:
     return replace(file, c_array=container) if isinstance(container, CArray) else file
 
 
-def _open(path: Path, member: str | None) -> tuple[Package | Bundle | CArray | None, bytes]:
+def _open(path: Path, member: str | None) -> tuple[Package | Bundle | CArray | None, Content]:
     if path.is_dir():
         return open_folder(path)
     if is_c_source(path):
         limits.C_SOURCE_BYTES.check(path.stat().st_size, "its size")
-    content = path.read_bytes()
-    if is_model(content):
-        return None, content
+    stored = read_or_map(path)
+    if is_model(stored[:8]):
+        return None, stored
+    content = stored[:]
     if is_zip(content):
         members = archive.unpack(content)
         return open_zip(path, content, members) if is_package(members) else open_bundle(path, content, members, member)
     return open_c_array(content, member) if is_c_source(path) else (None, content)
 
 
-def decode_model(content: bytes) -> Flatbuffer:
+def decode_model(content: Content) -> Flatbuffer:
     schema = next((each for each in MODEL_SCHEMAS.values() if content[4:8] == each.identifier), None)
     if schema is None:
-        guesses = (guess for pattern, guess in _LOOKALIKES.items() if re.match(pattern, content))
+        guesses = (guess for pattern, guess in _LOOKALIKES.items() if re.match(pattern, content[:4096]))
         found = f"expected the identifier CIR0 or TFL3 at byte 4, found {content[4:8]!r}"
         raise ModelError(f"not a circle or TFLite model: {next(guesses, found)}")
     flatbuffer = Flatbuffer(content, schema)
@@ -106,7 +108,7 @@ def decode_model(content: bytes) -> Flatbuffer:
     return flatbuffer
 
 
-def parse_model(name: str, content: bytes, package: Package | Bundle | None = None) -> ModelFile:
+def parse_model(name: str, content: Content, package: Package | Bundle | None = None) -> ModelFile:
     flatbuffer = decode_model(content)
     end = max(end for _, end in flatbuffer.spans)
     metadata = _metadata(flatbuffer)

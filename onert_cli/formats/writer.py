@@ -14,6 +14,7 @@ from onert_cli.formats.memory_plans import refit_memory_plans
 from onert_cli.formats.reader import ModelFile, decode_model
 from onert_cli.formats.rebuild import attach, check_rebuildable, rebuild
 from onert_cli.ir import Operand, TensorId
+from onert_cli.ir.mapping import require_unchanged
 
 _NOTHING: Mapping[str, bytes] = MappingProxyType({})
 _QUANTIZATION_VECTORS = ("scale", "zero_point", "min", "max")
@@ -27,23 +28,35 @@ def write_model(
 ) -> bytes:
     """The file with tensors replaced, and with metadata entries and members of its zip replaced or added."""
     with located(file.name):
-        root = decode_model(file.content).root
-        edits = list_edits(file, root, tensors, {**metadata, **refit_memory_plans(file, tensors)})
+        require_unchanged(file.content)
+        metadata = {**metadata, **refit_memory_plans(file, tensors)}
         if attachments and file.zip_start is not None:
             old = archive.unpack(file.content)
             attachments = {name: content for name, content in attachments.items() if old.get(name) != content}
 
-        ownership = _Ownership(file, root)
-        groups = _group_equal_data(edits)
-        places = [ownership.place_for(group) for group in groups]
-        if None in places:
-            for group in groups:
-                _apply(group, root, ownership.users)
-            return rebuild(file, root, attachments)
-        patched = bytearray(file.content)
-        for (edit, *_), start in zip(groups, places, strict=True):
-            memoryview(patched)[start:][: edit.value.nbytes] = edit.value.tobytes()
-        return attach(file, bytes(patched[: file.zip_start]), attachments) if attachments else bytes(patched)
+        if metadata.keys() <= file.metadata.keys() and (patched := _patch(file, tensors, metadata)) is not None:
+            return attach(file, patched[: file.zip_start], attachments) if attachments else patched
+        # Rebuilding changes the tables, so it gets its own.
+        root = decode_model(file.content).root
+        groups = _group_equal_data(list_edits(file, root, tensors, metadata))
+        users = _Ownership(file, root).users
+        for group in groups:
+            _apply(group, root, users)
+        return rebuild(file, root, attachments)
+
+
+def _patch(file: ModelFile, tensors: Mapping[TensorId, Operand], metadata: Mapping[str, bytes]) -> bytes | None:
+    """None unless every new value fits over its old one."""
+    ownership = _Ownership(file, file.flatbuffer.root)
+    parts, end, old = [], 0, memoryview(file.content)
+    groups = _group_equal_data(list_edits(file, file.flatbuffer.root, tensors, metadata))
+    places = {ownership.place_for(group): group[0].value for group in groups}
+    if None in places:
+        return None
+    for start in sorted(filter(None, places)):
+        parts += old[end:start], np.ascontiguousarray(places[start]).data
+        end = start + places[start].nbytes
+    return b"".join([*parts, old[end:]])
 
 
 def check_writable(file: ModelFile, tensors: Collection[TensorId], rebuilds: bool = False) -> None:

@@ -163,7 +163,7 @@ class IntegerCodec(Codec):
             return None
         low, high, *per_end = (float(each.flat[0]) for each in (self._low, self._high, self._per_top, self._per_bottom))
         scale = np.array(np.maximum(self._scale, SMALLEST_SCALE), ndmin=self.master.ndim)
-        ends = np.float32([low, high]) + np.float32([-_WITHIN_STEP, _WITHIN_STEP])
+        ends = np.array([low, high], np.float32) + np.array([-_WITHIN_STEP, _WITHIN_STEP], np.float32)
         return Grid(scale, low, high, per_end if self.may_rescale else [], [np.asarray(end * scale) for end in ends])
 
     def project(self) -> None:

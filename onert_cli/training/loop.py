@@ -61,8 +61,6 @@ class Loop:
     data: Datasets
     events: Events
     progress: Progress = field(default_factory=Progress)
-    # Called whenever the state is whole, with whether an epoch has just ended.
-    on_rest: Callable[[bool], None] = lambda epoch_ended: None
     # Whether the events have a say in when the run ends, which they have not in a trial.
     may_stop: bool = False
 
@@ -75,14 +73,17 @@ class Loop:
         assert self.settings.epochs is not None
         return self.settings.epochs
 
-    def run(self) -> None:
-        """Leaves the weights to keep in the trainer's parameters."""
+    def run(self, start: Score | None = None, on_rest: Callable[[bool], None] = lambda epoch_ended: None) -> None:
+        """Leaves the weights to keep in the trainer's parameters. `start` is their validation score, if it is known.
+
+        `on_rest` is called whenever the state is whole, with whether an epoch has just ended.
+        """
         progress = self.progress
         if self.data.validation is not None and progress.best_merit is None:
-            progress.best_merit = self._merit(self.trainer.score(self.data.validation))
+            progress.best_merit = self._merit(start or self.trainer.score(self.data.validation))
         while len(progress.history) < self.epochs and not self._out_of_patience():
-            self._finish_epoch(self._train_epoch())
-            self.on_rest(True)
+            self._finish_epoch(self._train_epoch(on_rest))
+            on_rest(True)
             if self.may_stop and self.trainer.cluster.any(self.events.wants_stop()):
                 break
         if self.settings.keep == "best" and progress.best_weights is not None:
@@ -97,7 +98,7 @@ class Loop:
         patience = self.settings.patience
         return patience is not None and len(self.progress.history) - self.progress.best_epoch >= patience
 
-    def _train_epoch(self) -> list[float]:
+    def _train_epoch(self, on_rest: Callable[[bool], None]) -> list[float]:
         """Returns the time of each step."""
         progress, settings, trainer, training = self.progress, self.settings, self.trainer, self.data.training
         epoch = len(progress.history)
@@ -120,7 +121,7 @@ class Loop:
             progress.seconds += times[-1]
             self.events.progress(f"Epoch {epoch + 1}/{self.epochs}", seen, len(training), progress.loss_sum / seen)
             if seen < len(training):
-                self.on_rest(False)
+                on_rest(False)
             start = time.perf_counter()
         return times
 

@@ -10,10 +10,11 @@ from onert_cli.compiler.weights import Weight
 from onert_cli.errors import StoppedError
 from onert_cli.events import Events
 from onert_cli.executor.paces import Paces
+from onert_cli.executor.parameters import Parameters
 from onert_cli.ir import Operand, TensorId
 from onert_cli.network.machine import Machine
 from onert_cli.options import FitOptions
-from onert_cli.results import Epoch, LayerTiming, Search
+from onert_cli.results import Epoch, LayerTiming, Score, Search
 from onert_cli.training.checkpoint import Checkpoint, SavedRun
 from onert_cli.training.cluster import Cluster
 from onert_cli.training.fingerprint import require_same_run, take_fingerprint
@@ -59,6 +60,8 @@ class Run:
     cluster: Cluster
     # The run to go on with.
     saved: SavedRun | None
+    # The job's network on its validation data, if that has been scored.
+    start: Score | None = None
 
     def train(self, on_settled: Callable[[Settled], None]) -> Trained:
         job, checkpoint = self.job, self._identify()
@@ -72,20 +75,27 @@ class Run:
             self.events.note(
                 "Only the new head trains. To train more, choose layers with --train-last N or --train '*'."
             )
+        settled, parameters, progress, timings = self._run(workshop, choice, checkpoint, on_settled)
+        keeps_start = settled.settings.keep == "best" and not progress.best_epoch and bool(job.new_head)
+        changed = {} if keeps_start else parameters.changed_tensors()
+        require_runnable_scales(job.network.graph, changed, settled.settings.against_divergence())
+        return Trained(settled, changed, workshop.paces, progress.history, progress.best_epoch, timings)
+
+    def _run(
+        self, workshop: Workshop, choice: Choice, checkpoint: Checkpoint | None, on_settled: Callable[[Settled], None]
+    ) -> tuple[Settled, Parameters, Progress, Sequence[LayerTiming]]:
+        """The gradients and the optimizer's slots end with it, and leave room to encode the weights."""
         loop = self._make_loop(workshop, choice.recipe, checkpoint)
         weights, threads = workshop.weights(choice.recipe.head_only), loop.trainer.executor.sizing.threads
         on_settled(settled := Settled(loop.settings, weights, threads, choice.search))
         profile = loop.trainer.executor.start_profile() if self.options.profile else None
         progress, first_step = loop.progress, loop.progress.step
         if checkpoint is None:
-            loop.run()
+            loop.run(self.start)
         else:
             self._run_with_checkpoints(loop, checkpoint, choice)
-        keeps_start = loop.settings.keep == "best" and not progress.best_epoch and bool(job.new_head)
-        changed = {} if keeps_start else loop.trainer.parameters.changed_tensors()
-        require_runnable_scales(job.network.graph, changed, loop.settings.against_divergence())
-        timings = [] if profile is None else profile.summary(job.network.graph, progress.step - first_step)
-        return Trained(settled, changed, workshop.paces, progress.history, progress.best_epoch, timings)
+        timings = [] if profile is None else profile.summary(self.job.network.graph, progress.step - first_step)
+        return settled, loop.trainer.parameters, progress, timings
 
     def _identify(self) -> Checkpoint | None:
         path = self.options.checkpoint
@@ -106,9 +116,8 @@ class Run:
         return choose_recipe(workshop, may_choose_depth=not is_chosen and self.job.problem.tasks[0].tries_head_alone)
 
     def _make_loop(self, workshop: Workshop, recipe: Recipe, checkpoint: Checkpoint | None) -> Loop:
-        workshop.keep_only(recipe.head_only)
         start = time.perf_counter()
-        trainer, data = workshop.trainer(recipe.head_only)
+        trainer, data = workshop.give_away(recipe.head_only)
         # The frozen layers' one pass is part of the first epoch's work.
         progress = Progress(seconds=time.perf_counter() - start)
         loop = Loop(trainer, self.settings.following(recipe), data, self.events, progress, may_stop=True)
@@ -130,5 +139,4 @@ class Run:
                     self.events.note(f"Saved {checkpoint.path} after step {loop.progress.step:,}. Go on with --resume.")
                     raise StoppedError("Terminated. No model was written.")
 
-            loop.on_rest = rest
-            loop.run()
+            loop.run(self.start, rest)

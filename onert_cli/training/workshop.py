@@ -51,6 +51,8 @@ class Workshop:
             self._made[head_only] = trainer, data
         return self._made[head_only]
 
-    def keep_only(self, head_only: bool) -> None:
-        """Gives back the other trainer's memory."""
+    def give_away(self, head_only: bool) -> tuple[Trainer, Datasets]:
+        """The last trainer. The other's memory goes first, and this one's goes with its new owner."""
         self._made.pop(not head_only, None)
+        self.trainer(head_only)
+        return self._made.pop(head_only)

@@ -67,13 +67,17 @@ class NativeKernels(Kernels):
         natives = [native for family, native in _BY_FAMILY if isinstance(site.layer, family)]
         is_real = all(operand.is_real for operand in (*site.inputs.values(), *site.outputs))
         shares_weights = not any(x.per_sample for at, x in site.inputs.items() if at in site.layer.shared_inputs)
-        for native in natives or [_BY_OPCODE.get(site.layer.node.opcode)]:
-            if native and is_real and shares_weights and native.fits(site):
+        if not natives and site.layer.node.opcode in _BY_OPCODE:
+            natives = [_BY_OPCODE[site.layer.node.opcode]]
+        for native in natives:
+            if is_real and shares_weights and native.fits(site):
                 return native(site, self.isa)
         return super().function(site)
 
     def loss_function(self, loss: Loss, dtype: str) -> TrainableFunction:
-        return NativeLossFunction(loss, self.isa) if NativeLossFunction.fits(loss) else super().loss_function(loss, dtype)
+        return (
+            NativeLossFunction(loss, self.isa) if NativeLossFunction.fits(loss) else super().loss_function(loss, dtype)
+        )
 
     def crew(self, size: int) -> Crew:
         return _kernels.Crew(size)

@@ -36,7 +36,10 @@ class NativeLossFunction(LossFunction):
         losses, slope = losses.reshape(-1, 1, 1, 1), scratch.get("slope") if training else None
         if self.is_squared:
             error = scratch["work"] if slope is None else slope
-            return [isa.bind("error", error, x, y, p=self.loss.scale), *isa.sum("multiply", losses, error, error, p=self.share)]
+            return [
+                isa.bind("error", error, x, y, p=self.loss.scale),
+                *isa.sum("multiply", losses, error, error, p=self.share),
+            ]
         shifted, total, mass = scratch["work"], scratch["total"], scratch["mass"]
         # The two floors matter only where every class is masked.
         steps = [
