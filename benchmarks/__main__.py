@@ -6,22 +6,29 @@ import platform
 import re
 import sys
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.runner import RunFailed, Runner
+from benchmarks.figures import median_table
+from benchmarks.processes import RunFailed
+from benchmarks.runner import Runner
 from benchmarks.sections import SECTIONS
+
+_FOLDER_VARIABLES = ("ONERT_TRAIN_CORPUS", "ONERT_TRAIN_TASKS", "ONERT_TRAIN_LARGE")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    corpus = os.environ.get("ONERT_TRAIN_CORPUS")
+    folders = [folder for name in _FOLDER_VARIABLES if (folder := os.environ.get(name))]
     cores = len(os.sched_getaffinity(0))
     parser.add_argument(
         "--corpus",
-        default=corpus,
-        required=not corpus,
-        help="the models' folder (default: $ONERT_TRAIN_CORPUS)",
+        nargs="+",
+        default=folders,
+        required=not folders,
+        help=f"the models' folders (default: ${', $'.join(_FOLDER_VARIABLES)})",
     )
+    parser.add_argument("--runs", type=int, default=1, help="whole runs, of which each figure is the median")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="the tables to make")
     parser.add_argument("--threads", type=int, default=cores, help="for every contestant (default: all cores)")
     parser.add_argument("--steps", type=int, help="steps to time, in place of each workload's own number")
@@ -32,22 +39,21 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     named = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    failures = 0
+    folders = [Path(folder).absolute() for folder in arguments.corpus]
+    tables, failures = defaultdict(list), {}
     with tempfile.TemporaryDirectory() as scratch:
-        corpus, peer_python = Path(arguments.corpus).absolute(), arguments.peer_python
-        runner = Runner(corpus, Path(scratch), arguments.threads, peer_python, arguments.steps)
+        for _ in range(arguments.runs):
+            runner = Runner(folders, Path(scratch), arguments.threads, arguments.peer_python, arguments.steps)
+            for name in arguments.only:
+                try:
+                    tables[name].append(list(SECTIONS[name](runner)))
+                except RunFailed as failure:
+                    failures[name] = failure
         version = runner.execute([runner.program, "--version"], 1)[0].strip()
-        print(f"{version}; {named[1] if named else platform.machine()}; {runner.threads} threads")
-        for name in arguments.only:
-            print(f"\n### {SECTIONS[name].__doc__}\n")
-            try:
-                heading, *rows = SECTIONS[name](runner)
-            except RunFailed as failure:
-                print(f"Failed: {failure}", flush=True)
-                failures += 1
-                continue
-            for row in heading, ["---"] + ["---:"] * (len(heading) - 1), *rows:
-                print("|", " | ".join(map(str, row)), "|", flush=True)
+    print(f"{version}; {named[1] if named else platform.machine()}; {runner.threads} threads")
+    for name in arguments.only:
+        print(f"\n### {SECTIONS[name].__doc__}\n")
+        print(f"Failed: {failures[name]}" if name in failures else median_table(tables[name]))
     return 1 if failures else 0
 
 

@@ -1,28 +1,27 @@
-"""Runs each contestant in a process of its own, confined to as many cores as it has threads.
-
-Nothing here imports NumPy: Linux starts a child's peak memory at its parent's.
-"""
+"""Runs the contestants of a comparison, each in a process of its own. They take turns, an epoch at a time."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks.workloads import EPOCHS, LEARNING_RATE, Workload
+from benchmarks.processes import Process, RunFailed
+from benchmarks.workloads import ARRAYS, BOX_CLASSES, BOXES, JPEGS, LEARNING_RATE, TOKENS, Workload
 
-_ROOT = Path(__file__).parents[1]
-_THREAD_VARIABLES = ("NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_SUFFIXES = {ARRAYS: (".npy", ".npy"), TOKENS: (".npz", ".npy"), BOXES: ("", ".json"), JPEGS: ("", ".npy")}
+# A peer this many times slower than onert-train sits out once its median steps add up to this many ms.
+_HOPELESS, _MOST_MS = 8, 3000
 
 
-class RunFailed(Exception):
-    pass
+class Entrant(NamedTuple):
+    workload: Workload
+    # None for onert-train.
+    peer: str | None = None
+    threads: int | None = None
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,12 @@ class Run:
     # The median of the fastest epoch.
     step_ms: float
     peak_mb: float
-    # From the start of the process. For onert-train it is to the end of the process.
+    # From the start of the process. For a peer it is to the end of the first step.
     seconds: float
     # A peer's are on the first batch, before and after one update. Ours are each epoch's.
     losses: Sequence[float]
+    # Ours only.
+    epoch_seconds: Sequence[float] = ()
 
 
 def find_program(name: str) -> str | None:
@@ -42,56 +43,69 @@ def find_program(name: str) -> str | None:
 
 @dataclass
 class Runner:
-    corpus: Path
+    folders: Sequence[Path]
     scratch: Path
     threads: int
     peer_python: str
     # Overrides every workload's.
     steps: int | None
-    _runs: dict[Hashable, Run] = field(default_factory=dict)
+    _contests: dict[tuple[Entrant, ...], list[Run]] = field(default_factory=dict)
 
-    def ours(self, workload: Workload, threads: int | None = None) -> Run:
-        return self.fit(workload, self.samples(workload), epochs=EPOCHS, threads=threads or self.threads)
+    def contest(self, *entrants: Entrant) -> list[Run]:
+        """Raises RunFailed unless each peer's losses are ours, which shows that it does the same work."""
+        if entrants not in self._contests:
+            print(f"Running {entrants[0].workload.model}", file=sys.stderr)
+            runs = self._contests[entrants] = self._take_turns(entrants)
+            for workload in {entrant.workload for entrant in entrants if entrant.peer}:
+                ours = self.fit(workload, workload.batch, epochs=2, threads=self.threads).losses
+                for entrant, run in zip(entrants, runs, strict=True):
+                    if entrant.peer and not _same_losses(run.losses, ours, workload):
+                        del self._contests[entrants]
+                        raise RunFailed(f"{entrant.peer} on {workload.model} has the losses {run.losses}, not {ours}")
+        return self._contests[entrants]
+
+    def _take_turns(self, entrants: Sequence[Entrant]) -> list[Run]:
+        processes, runs, epochs = [], [], entrants[0].workload.epochs
+        for entrant in entrants:
+            processes.append(Process(self._command(entrant), entrant.threads or self.threads))
+            processes[-1].take_turn()
+        for _ in range(1, epochs):
+            for process in processes:
+                is_hopeless = process.reports[-1]["step_ms"] > _HOPELESS * processes[0].reports[-1]["step_ms"]
+                if not is_hopeless or sum(report["step_ms"] for report in process.reports) < _MOST_MS:
+                    process.take_turn()
+        for process in processes:
+            first, step_ms = process.reports[0], min(report["step_ms"] for report in process.reports)
+            if "losses" in first:
+                runs.append(
+                    Run(step_ms, process.finish()[1], first["first_step_ended"] - process.started, first["losses"])
+                )
+            else:
+                runs.append(_own_run(process.reports, process.finish()[1], time.time() - process.started))
+        return runs
+
+    def _command(self, entrant: Entrant) -> list[object]:
+        workload, threads = entrant.workload, entrant.threads or self.threads
+        model, (x, y) = self.model(workload), self._data(workload, self.samples(workload))
+        if entrant.peer:
+            return [self.peer_python, "-m", "benchmarks.peers", entrant.peer, model, x, y, workload.batch, threads]
+        options = self._options(workload, self.samples(workload), workload.epochs, threads)
+        return [sys.executable, "-m", "benchmarks.own_turns", json.dumps({"model": model, **options}, default=str)]
+
+    def _options(self, workload: Workload, samples: int, epochs: int, threads: int) -> dict[str, object]:
+        x, y = self._data(workload, samples)
+        files = {"data": x, "labels": y, "output": self.scratch / "trained.tflite"}
+        steps = {"optimizer": "adam", "lr": LEARNING_RATE, "batch_size": workload.batch, "epochs": epochs}
+        return {**files, **steps, "threads": threads, "keep": "last", **dict(workload.options)}
 
     def fit(self, workload: Workload, samples: int, epochs: int, threads: int, ranks: int = 1) -> Run:
-        def run() -> Run:
-            x, y = self._data(workload, samples)
-            launcher = [find_program("mpiexec"), "-n", ranks] if ranks > 1 else []
-            options = {
-                "--data": x,
-                "--labels": y,
-                "--optimizer": "adam",
-                "--lr": LEARNING_RATE,
-                "--batch-size": workload.batch,
-                "--epochs": epochs,
-                "--threads": threads,
-                "--output": self.scratch / "trained.tflite",
-            }
-            command = [*launcher, self.program, "fit", self.model(workload), "--json"]
-            command += [f"{flag}={value}" for flag, value in options.items()]
-            output, peak_mb, seconds = self.execute(command, threads * ranks)
-            result = json.loads(output)
-            losses = [epoch["loss"] for epoch in result["history"]]
-            return Run(min(epoch["step_ms"] for epoch in result["history"]), peak_mb, seconds, losses)
-
-        return self._once(f"onert-train, {workload.model}", (workload, samples, epochs, threads, ranks), run)
-
-    def peer(self, name: str, workload: Workload) -> Run:
-        """Raises RunFailed unless the peer's losses are ours, which shows that it does the same work."""
-
-        def run() -> Run:
-            arguments = [name, self.model(workload), *self._data(workload, self.samples(workload))]
-            started = time.time()
-            command = [self.peer_python, "-m", "benchmarks.peers", *arguments, workload.batch, self.threads]
-            output, peak_mb, _ = self.execute(command, self.threads)
-            result = json.loads(output.splitlines()[-1])
-            return Run(result["step_ms"], peak_mb, result["first_step_ended"] - started, result["losses"])
-
-        found = self._once(f"{name}, {workload.model}", workload, run)
-        ours = self.fit(workload, workload.batch, epochs=2, threads=self.threads)
-        if not _same_losses(found.losses, ours.losses):
-            raise RunFailed(f"{name} on {workload.model} has the losses {found.losses}, not {ours.losses}")
-        return found
+        """By the command, and alone."""
+        launcher = [find_program("mpiexec"), "-n", ranks] if ranks > 1 else []
+        options = self._options(workload, samples, epochs, threads)
+        flags = (f"--{name.replace('_', '-')}={value}" for name, value in options.items())
+        command = [*launcher, self.program, "fit", self.model(workload), "--json", *flags]
+        output, peak_mb, seconds = self.execute(command, threads * ranks)
+        return _own_run(json.loads(output)["history"], peak_mb, seconds)
 
     def at_batch(self, workload: Workload, factor: int) -> Run:
         larger = replace(workload, batch=workload.batch * factor)
@@ -108,49 +122,41 @@ class Runner:
         return workload.batch * (self.steps or workload.steps)
 
     def model(self, workload: Workload) -> Path:
-        for path in self.corpus.rglob(f"{workload.model}.tflite"):
-            return path
-        raise SystemExit(f"{workload.model}.tflite is not under {self.corpus}.")
+        """A detector gets a new head, as it would for a user's own classes."""
+        stored = next((path for folder in self.folders for path in folder.rglob(f"{workload.model}.tflite")), None)
+        if stored is None:
+            raise RunFailed(f"{workload.model}.tflite is not under {' or '.join(map(str, self.folders))}.")
+        if workload.data != BOXES:
+            return stored
+        if not (headed := self.scratch / stored.name).exists():
+            x, y = self._data(workload, self.samples(workload), stored)
+            flags = [f"--data={x}", f"--labels={y}", f"--classes={BOX_CLASSES}", "--epochs=0", f"--output={headed}"]
+            self.execute([self.program, "fit", stored, *flags], self.threads)
+        return headed
 
     def execute(self, command: Sequence[object], cores: int) -> tuple[str, float, float]:
         """Its output, peak resident megabytes and seconds."""
-        allowed = sorted(os.sched_getaffinity(0))[:cores]
-        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                list(map(str, command)),
-                stdout=output,
-                stderr=errors,
-                cwd=_ROOT,
-                env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(cores)),
-                preexec_fn=lambda: os.sched_setaffinity(0, allowed),
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-            process.returncode = os.waitstatus_to_exitcode(status)
-            output.seek(0)
-            errors.seek(0)
-            if process.returncode:
-                ending = " ".join(errors.read().splitlines()[-3:])
-                raise RunFailed(f"{' '.join(map(str, command[:5]))} exited with {process.returncode}: {ending}")
-            return output.read(), usage.ru_maxrss * 1024 / 1e6, seconds
+        process = Process(command, cores)
+        return *process.finish(), time.time() - process.started
 
-    def _data(self, workload: Workload, samples: int) -> tuple[Path, Path]:
-        x, y = (self.scratch / f"{workload.model}_{samples}_{part}.npy" for part in "xy")
+    def _data(self, workload: Workload, samples: int, model: Path | None = None) -> tuple[Path, Path]:
+        stem, model = f"{workload.model}_{workload.data}_{workload.levels}_{samples}", model or self.model(workload)
+        x, y = (self.scratch / f"{stem}_{part}{end}" for part, end in zip("xy", _SUFFIXES[workload.data], strict=True))
         if not y.exists():
-            arguments = [self.model(workload), samples, workload.levels, x, y]
+            arguments = [workload.data, model, samples, workload.levels, x, y]
             self.execute([sys.executable, "-m", "benchmarks.make_data", *arguments], 1)
         return x, y
 
-    def _once(self, title: str, key: Hashable, run: Callable[[], Run]) -> Run:
-        if (title, key) not in self._runs:
-            print(f"Running {title}", file=sys.stderr)
-            self._runs[title, key] = run()
-        return self._runs[title, key]
+
+def _own_run(history: Sequence[Any], peak_mb: float, seconds: float) -> Run:
+    losses, times = ([epoch[key] for epoch in history] for key in ("loss", "seconds"))
+    return Run(min(epoch["step_ms"] for epoch in history), peak_mb, seconds, losses, times)
 
 
-def _same_losses(found: Sequence[float], expected: Sequence[float]) -> bool:
+def _same_losses(found: Sequence[float], expected: Sequence[float], workload: Workload) -> bool:
     """The first loss checks the forward pass. The drop to the second checks the gradients and the update."""
+    if workload.first_loss_within is not None:
+        return abs(found[0] - expected[0]) <= workload.first_loss_within * expected[0]
     drop, expected_drop = found[0] - found[1], expected[0] - expected[1]
     rounding = 1e-5 * expected[0]
     same_start = abs(found[0] - expected[0]) <= 10 * rounding

@@ -1,6 +1,5 @@
-"""Times one peer and prints the result as JSON: PEER MODEL X.npy Y.npy BATCH THREADS"""
+"""Times one peer, an epoch at a turn: PEER MODEL X Y BATCH THREADS"""
 
-import json
 import sys
 import time
 from importlib import import_module
@@ -8,17 +7,18 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.peers import Step
-from benchmarks.workloads import EPOCHS
+from benchmarks.peers import Step, load_arrays
+from benchmarks.turns import end_turn
 
-# A slow peer is stopped after about this long, with fewer epochs.
-SECONDS = 7
+# A slow peer's epoch is cut short after about this long, but has two steps.
+SECONDS = 0.4
 
 
 def main(peer: str, model: str, x_path: str, y_path: str, batch: int, threads: int) -> None:
     framework, _, variant = peer.partition("-")
-    step: Step = import_module(f"benchmarks.peers.{framework}_peer").make_step(model, batch, threads, variant)
-    x, y = np.load(x_path, mmap_mode="r"), np.load(y_path, mmap_mode="r")
+    module = import_module(f"benchmarks.peers.{framework}_peer")
+    x, y = getattr(module, "load", load_arrays)(model, x_path, y_path)
+    step: Step = module.make_step(model, batch, threads, variant)
 
     def step_at(start: int) -> float:
         return step(np.array(x[start : start + batch], np.float32), np.array(y[start : start + batch]))
@@ -31,12 +31,12 @@ def main(peer: str, model: str, x_path: str, y_path: str, batch: int, threads: i
     losses = [step_at(0)]
     first_step_ended = time.time()
     losses.append(step_at(0))
-    medians: list[float] = []
-    deadline = time.perf_counter() + SECONDS
-    while len(medians) < EPOCHS and time.perf_counter() < deadline:
-        starts = (start for start in range(0, len(x), batch) if not start or time.perf_counter() < deadline)
-        medians.append(median(map(timed, starts)))
-    print(json.dumps({"step_ms": 1000 * min(medians), "losses": losses, "first_step_ended": first_step_ended}))
+    while True:
+        deadline = time.perf_counter() + SECONDS
+        starts = (start for start in range(0, len(x), batch) if start <= batch or time.perf_counter() < deadline)
+        step_ms = 1000 * median(map(timed, starts))
+        if not end_turn({"step_ms": step_ms, "losses": losses, "first_step_ended": first_step_ended}):
+            return
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from onert_cli.formats import read_model
 from onert_cli.ir import Array
 
 # PyTorch adds epsilon after the bias correction. This makes its first update the same as the others'.
-_EPSILON = 1e-7 / 0.001**0.5
+EPSILON = 1e-7 / 0.001**0.5
 
 
 def _convolve(options: Mapping[str, Any], x: Tensor, w: Tensor, bias: Tensor | None) -> Tensor:
@@ -41,7 +41,7 @@ _OPERATORS = {
     "RELU6": lambda x: functional.relu6(x, inplace=True),
     "RESHAPE": lambda _, x, shape: x.permute(0, 2, 3, 1).flatten(1),
 }
-_FILTER_AXES = {"CONV_2D": (0, 3, 1, 2), "DEPTHWISE_CONV_2D": (3, 0, 1, 2)}
+FILTER_AXES = {"CONV_2D": (0, 3, 1, 2), "DEPTHWISE_CONV_2D": (3, 0, 1, 2)}
 
 
 def make_step(model: str, batch: int, threads: int, variant: str) -> Step:
@@ -56,9 +56,9 @@ def make_step(model: str, batch: int, threads: int, variant: str) -> Step:
             if index is not None and graph.operands[index].is_constant and graph.operands[index].is_real:
                 weight = torch.tensor(graph.operands[index].values())
                 if weight.ndim == 4:
-                    weight = weight.permute(_FILTER_AXES[operation.opcode]).clone(memory_format=layout)
+                    weight = weight.permute(FILTER_AXES[operation.opcode]).clone(memory_format=layout)
                 weights[index] = weight.requires_grad_()
-    optimizer = torch.optim.Adam(weights.values(), LEARNING_RATE, eps=_EPSILON, fused=True)
+    optimizer = torch.optim.Adam(weights.values(), LEARNING_RATE, eps=EPSILON, fused=True)
 
     def step(x: Array, y: Array) -> float:
         samples, labels = torch.from_numpy(x), torch.from_numpy(y)
