@@ -83,6 +83,8 @@ class TrainableFunction(ABC):
     is_view: bool = False
     # Whether threads can share its steps.
     divides: bool = False
+    # With fewer runs at a time than this, preparing its weights takes much of its time.
+    least_runs: int = 1
     # Whether `add_to` may be called, which spares a tensor with several readers its separate terms.
     can_add: bool = False
     # What the function that writes its output's gradient could do for it, while those values are at hand.

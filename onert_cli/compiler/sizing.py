@@ -12,6 +12,7 @@ from onert_cli.ir import Operand, TrainableGraph, TrainableOperation
 
 # A thread's part of a typical last-level cache.
 _ARENA_BUDGET = 4 << 20
+_LARGEST_WANTED_ARENA = 64 << 20
 # Below this many multiply-adds, handing work to another thread costs more than doing it.
 _WORK_PER_THREAD, _WORK_PER_SHARING_THREAD = 5_000_000, 2_000_000
 # Threads share each kernel when the weights are this many times a run's tensors, or when there are too few runs,
@@ -55,23 +56,20 @@ def _work_of(graph: TrainableGraph, operation: TrainableOperation) -> int:
 
 def choose_sizing(plan: Plan, runs: int, threads: int, micro_batch: int | None = None) -> Sizing:
     """For batches of up to `runs` runs."""
-    import os
-
     one, two = (plan_arena(plan.schedule_to_size, rows).size for rows in (1, 2))
     per_run, weights = max(1, two - one), _FLOAT_BYTES * sum(each.size for each in _multiplied_constants(plan))
     work = runs * multiply_adds(plan.graph)
     most_threads = max(1, min(threads, work // _WORK_PER_SHARING_THREAD))
     wants_sharing = weights > _OUTWEIGHING * per_run or most_threads >= 2 * runs
     shared = most_threads > 1 and wants_sharing and _divisible_work(plan, runs) >= _DIVISIBLE_SHARE * work
-    if "SH" in os.environ:
-        shared = os.environ["SH"] == "1"
     threads = most_threads if shared else max(1, min(threads, runs, work // _WORK_PER_THREAD))
     per_lane = runs if shared else math.ceil(runs / threads)
     if micro_batch is None:
-        # Each pass reads all the weights, so large ones are worth more runs than a cache holds.
-        most = max(1, max(_ARENA_BUDGET, weights // _OUTWEIGHING) // per_run)
+        # Each pass reads and prepares all the weights, which can be worth more runs than a cache holds.
+        wanted = max((call.function.least_runs for call in plan.schedule.forward), default=1)
+        budget = max(_ARENA_BUDGET, weights // _OUTWEIGHING, min(wanted * per_run, _LARGEST_WANTED_ARENA))
         # Equal parts: 16 runs go as 8 + 8, not 15 + 1.
-        parts = math.ceil(per_lane / most)
+        parts = math.ceil(per_lane / max(1, budget // per_run))
         micro_batch = math.ceil(per_lane / parts)
     return Sizing(threads, min(micro_batch, per_lane), shared)
 

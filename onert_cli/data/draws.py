@@ -1,6 +1,8 @@
 """The random choices for one sample in one epoch, as plain numbers."""
 
+import hashlib
 import math
+import struct
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -18,8 +20,8 @@ _SHORTEST_CROP = 0.75
 _ROTATION = math.radians(15)
 _BRIGHTNESS, _CONTRAST, _TINT = 1.2, 1.2, 1.05
 _NOISE = 0.1
-# Keeps these numbers apart from the shuffle's, which come from the same seed and epoch.
-_STREAM = 2
+# They come from a hash, since seeding a generator takes as long as warping a small picture.
+_NUMBERS = struct.Struct("<18q")
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,11 @@ class Draw:
 
 def draw(kinds: Collection[str], height: int, width: int, seed: int, epoch: int, sample: int) -> Draw:
     """For a picture of this size. Each kind has its own numbers, so that adding one leaves the others alone."""
-    numbers = iter(np.random.default_rng([seed, epoch, _STREAM, sample]).uniform(-1, 1, 18).tolist())
+    numbers = iter(_NUMBERS.unpack(hashlib.shake_128(f"{seed} {epoch} {sample}".encode()).digest(_NUMBERS.size)))
 
     def chance(kind: str) -> float:
         """From -1 to 1, or 0 for a kind that is not in use."""
-        number: float = next(numbers)
+        number: float = next(numbers) / 2**63
         return number if kind in kinds else 0.0
 
     zoom, angle = _ZOOM ** chance("zoom"), _ROTATION * chance("rotate")

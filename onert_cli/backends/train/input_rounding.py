@@ -27,7 +27,7 @@ class _Wrapper(TrainableFunction):
     def __init__(self, inner: TrainableFunction) -> None:
         self.inner = inner
         self.kept_inputs, self.keeps_outputs, self.can_add = inner.kept_inputs, inner.keeps_outputs, inner.can_add
-        self.divides = inner.divides
+        self.divides, self.least_runs = inner.divides, inner.least_runs
 
     def layer_scope_tensors(self) -> Mapping[str, LayerScopeTensor]:
         return self.inner.layer_scope_tensors()

@@ -26,6 +26,8 @@ _MOST_PAIRS = 256 * 256
 _CHUNK_FLOATS, _LEAST_CHUNK_TILES = 80_000, 48
 # In multiply-adds: the three products of a tile, its transforms for each channel, and the filters' for each pair.
 _TILE_COST, _CHANNEL_COST, _PAIR_COST = 3 * _POINTS * 1.15, 300, 600
+# The transforms of the filters cost as much as five tiles.
+_TILES_FOR_A_PASS = 16
 # One cache line between the points' matrices, or they would all fall into one set of the cache.
 _GAP = 16
 
@@ -52,6 +54,7 @@ class WinogradFunction(AffineFunction):
         self.down, self.across = (math.ceil(length / _TILE) for length in self.window.output)
         fitting = _CHUNK_FLOATS // (_POINTS * (self.channels + self.features))
         self.most_tiles = max(fitting, _LEAST_CHUNK_TILES, self.across)
+        self.least_runs = math.ceil(_TILES_FOR_A_PASS / (site.outputs[0].shape[0] * self.down * self.across))
 
     @staticmethod
     def fits(site: Site) -> bool:

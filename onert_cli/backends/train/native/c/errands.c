@@ -5,14 +5,12 @@
 
 #include "task.h"
 
-/* In bytes: what stays in the cache, how far ahead of its use memory is fetched, and operands not worth the errand. */
-#define KEPT knob("KEPT", 2 << 20)
-#define AHEAD knob("AHEAD", 1 << 20)
-#define LARGEST knob("LARGEST", 16 << 20)
-#define SMALLEST 4096
+/* In bytes: what stays in the cache, how far ahead of its use memory is fetched, and the operands worth an errand. */
+enum { KEPT = 2 << 20, AHEAD = 1 << 20, SMALLEST = 4 << 10, LARGEST = 16 << 20 };
+/* How many recent operands are looked through. */
 enum { REMEMBERED = 256 };
-#define WORK_PER_BYTE knob("WPB", 6)
-static size_t knob(const char *n, size_t d) { return getenv(n) ? (size_t)atol(getenv(n)) : d; }
+/* In multiply-adds: a full tile fetches one cache line for each step of the depth. */
+enum { WORK_PER_BYTE = 6 };
 
 typedef struct {
     Range range;
@@ -39,8 +37,7 @@ static Range range_of(const Task *task, int operand) {
 
 /* What is left when recent uses are taken off either end. */
 static Range cold_part(Range range, const Use *uses, ptrdiff_t count) {
-    const size_t kept = KEPT;
-    for (ptrdiff_t i = count - 1; i >= 0 && i >= count - REMEMBERED && uses[count - 1].clock - uses[i].clock < kept; i--) {
+    for (ptrdiff_t i = count - 1; i >= 0 && i >= count - REMEMBERED && uses[count - 1].clock - uses[i].clock < KEPT; i--) {
         const Range known = uses[i].range;
         if (known.start <= range.start + SMALLEST && known.end > range.start) range.start = known.end;
         if (known.end + SMALLEST >= range.end && known.start < range.end) range.end = known.start;
@@ -81,7 +78,7 @@ void plan_errands(Task **tasks, ptrdiff_t count) {
             left->start = errands->ranges[i].end, taken += bytes;
             if (left->start == left->end) next++;
         }
-        errands->bytes_per_work = taken ? (float)(taken / work) * knob("RUSH", 100) / 100 : 0;
+        errands->bytes_per_work = taken ? (float)(taken / work) : 0;
     }
     free(uses);
 }

@@ -10,15 +10,9 @@
 #pragma once
 
 #include "tiles.h"
-#ifndef SCR
-#define SCR 24
-#endif
-#ifndef PK
-#define PK 48
-#endif
 
 /* Floats of b that are packed at once, and stay in the second-level cache while every row of a passes. */
-enum { PACKED = PK * 1024, GATE = 4 };
+enum { PACKED = 48 * 1024, GATE = 4 };
 
 /* Tables 1 and 2 of `depth` are what the tiles follow. When b is packed, its own offsets move to this one. */
 enum { SOURCE = 3 };
@@ -98,7 +92,7 @@ static void product(const Task *task) {
     const ptrdiff_t *stride = task->column_stride, depth = task->depth.count;
     const bool lanewise = stride[1] != 0, is_narrow = task->columns < LANES;
     /* Rows of b that lie far apart evict each other from the cache, so many uses repay a copy. */
-    const bool is_b_scattered = !lanewise && task->rows.count >= SCR && task->depth.innermost->stride[2] >= 256;
+    const bool is_b_scattered = !lanewise && task->rows.count >= 48 && task->depth.innermost->stride[2] >= 256;
     Workspace space;
     space.row_cursor = space.depth_cursor = (Cursor){0};
     space.packs_b = stride[2] != 1 || is_narrow || is_b_scattered;
