@@ -53,7 +53,7 @@ $(addprefix $(VENV)/.,installed test lint bench quality): $(VENV)/.%: pyproject.
 	touch $(VENV)/.installed $@
 
 # These run the kernels in tests/native/server.c, a process of their own that the usual tests talk to.
-SERVER = -std=c11 -ffp-contract=fast -I$(NATIVE)/c tests/native/server.c
+SERVER = -std=c11 -pthread -ffp-contract=fast -I$(NATIVE)/c tests/native/server.c
 KERNEL_SOURCES = $(filter-out %/module.c,$(wildcard $(NATIVE)/c/*.c))
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS = $(BIN)/python -m pytest -q tests/native

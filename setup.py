@@ -15,6 +15,7 @@ setup(
             depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
             # Strict C11 would forbid fusing a multiplication with an addition.
             extra_compile_args=["-std=c11", "-O2", "-g0", "-ffp-contract=fast", "-fvisibility=hidden"],
+            extra_link_args=["-pthread"],
             py_limited_api=True,
             # Without a compiler the install goes on, and the NumPy kernels do the work.
             optional=True,

@@ -28,7 +28,7 @@ def _cancel_transposes(graph: TrainableGraph) -> None:
 
 
 def _join_silus(graph: TrainableGraph) -> None:
-    """The formats have no operator for x * logistic(x), which follows every convolution of a YOLO or an EfficientNet."""
+    """The formats have no operator for x * logistic(x), which follows each convolution of a YOLO or EfficientNet."""
     readers, absorbed = graph.readers(), set()
     for first in graph.operations:
         if first.opcode != "LOGISTIC" or first.outputs[0] in graph.outputs or len(readers[first.outputs[0]]) != 1:

@@ -84,6 +84,64 @@ def depthwise(case):
     case.finish("DEPTHWISE_CONV_2D", inputs, "DepthwiseConv2DOptions", **options, **case.activation())
 
 
+def depthwise_3x3(case):
+    stride, channels = case.pick(1, 2), case.pick(4, 8, 12, 16, 24, 48, 400)
+    options = {"padding": case.pick("SAME", "SAME", "VALID"), "stride_h": stride, "stride_w": stride}
+    least = 3 if options["padding"] == "VALID" else 1
+    x = case.input([case.pick(1, 2), least + case.pick(0, 1, 6, 13), least + case.pick(0, 1, 6, 13), channels])
+    inputs = [x, case.constant([1, 3, 3, channels]), case.bias(channels)]
+    case.finish("DEPTHWISE_CONV_2D", inputs, "DepthwiseConv2DOptions", **options, **case.activation())
+
+
+def winograd(case):
+    """With no activation, whose bounds exact sums would hit and these only come near."""
+    depth, filters = case.pick(16, 32, 48), case.pick(16, 32, 80)
+    size = case.pick([10, 10], [14, 17], [11, 12], [50, 31], [6, 230])
+    inputs = [case.input([case.pick(1, 2), *size, depth]), case.constant([filters, 3, 3, depth]), case.bias(filters)]
+    options = {"padding": case.pick("SAME", "VALID"), "stride_h": 1, "stride_w": 1}
+    case.finish("CONV_2D", inputs, "Conv2DOptions", exact=False, **options)
+
+
+def large_product(case):
+    rows, depth, units = case.pick(1, 50, 300), case.pick(16, 290, 600), case.pick(70, 256, 400, 531)
+    inputs = [case.input([rows, depth]), case.constant([units, depth]), case.bias(units)]
+    case.finish("FULLY_CONNECTED", inputs, "FullyConnectedOptions", **case.activation())
+
+
+def neighbours(case):
+    """A layer ends the gradient of the one before it, perhaps after another reader has begun it."""
+    add, channels = case.builder.add, case.pick(2, 4, 16, 23, 24, 72)
+    shape, window = [1, 6, 7, channels], {"padding": "SAME", "stride_h": 1, "stride_w": 1}
+    inputs = [case.input([1, 6, 7, 3]), case.constant([channels, 1, 1, 3]), case.bias(channels)]
+    x = add("CONV_2D", inputs, shape, "Conv2DOptions", **window, **case.activation())
+    match case.pick("conv", "depthwise", "depthwise", "dense", "pool"):
+        case "conv":
+            y = add("CONV_2D", [x, case.constant([channels, 2, 3, channels])], shape, "Conv2DOptions", **window)
+        case "depthwise":
+            inputs = [x, case.constant([1, 3, case.pick(3, 3, 2), channels])]
+            y = add("DEPTHWISE_CONV_2D", inputs, shape, "DepthwiseConv2DOptions", **window)
+        case "dense":
+            inputs = [x, case.constant([channels, channels])]
+            y = add("FULLY_CONNECTED", inputs, shape, "FullyConnectedOptions", keep_num_dims=True)
+        case "pool":
+            y = add("MAX_POOL_2D", [x], shape, "Pool2DOptions", **window, filter_height=2, filter_width=3)
+    case.finish("ADD", [y, case.pick(x, y, case.constant([channels]))], "AddOptions", **case.activation())
+
+
+def tiled_pool(case):
+    kernel = [case.pick(2, 3), case.pick(1, 2)]
+    options = {"stride_h": kernel[0], "stride_w": kernel[1], "filter_height": kernel[0], "filter_width": kernel[1]}
+    x = case.input([1, case.pick(6, 7), case.pick(4, 5), case.channels()])
+    case.finish("MAX_POOL_2D", [x], "Pool2DOptions", exact=False, padding=case.pick("SAME", "VALID"), **options)
+
+
+def silu(case):
+    x = case.input(shape := case.shape())
+    share = case.pick(case.builder.tensor(shape), case.builder.tensor(shape, "int8", scale=1 / 256, zero_point=-128))
+    case.builder.operator("LOGISTIC", [x], [share])
+    case.finish("MUL", case.pick([x, share], [share, x]), "MulOptions", exact=False)
+
+
 def transpose_conv(case):
     size, kernel, options = case.window(dilated=False)
     depth, filters = case.channels(), case.channels()
@@ -196,6 +254,12 @@ def lstm(case):
 FAMILIES = [
     conv,
     depthwise,
+    depthwise_3x3,
+    winograd,
+    large_product,
+    neighbours,
+    tiled_pool,
+    silu,
     transpose_conv,
     fully_connected,
     batch_matmul,

@@ -55,7 +55,11 @@ int main(void) {
         const char *problem = bind_task(task, find_set(request.set), request.kernel, operands,
                                         request.operands, request.options);
         if (problem) return fprintf(stderr, "%s: %s\n", request.kernel, problem);
-        task->run(task);
+        /* In pieces wherever threads could share it, the last first. */
+        plan_errands(&task, 1);
+        const int pieces = task->most_pieces < 3 ? task->most_pieces : 3;
+        if (pieces == 1) task->run(task);
+        for (int piece = pieces - 1; piece >= 0 && pieces > 1; piece--) run_piece(task, piece, pieces);
         free(task);
         for (int i = 0; i < request.blocks; i++) {
             fwrite(blocks[i], 1, sizes[i], stdout);

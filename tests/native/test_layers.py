@@ -41,6 +41,44 @@ def test_random_shapes(run_natively, family, seed):
         np.testing.assert_allclose(ours, reference, rtol=0, atol=tolerance)
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_threads_that_share_a_kernel_change_no_value(family, seed):
+    case = Case(seed)
+    family(case)
+    upstream = [case.values(run_model(case.content, case.inputs, None).outputs[0].shape) / 3]
+    alone, shared = (run_model(case.content, case.inputs, None, upstream=upstream, sharing=count) for count in (1, 3))
+    for found, expected in pairs(shared, alone):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_winograd_serves_training_and_no_score(run_natively):
+    """Sums of quarters are exact in any order, but not through its points."""
+    builder, case, options = ModelBuilder(), Case(0), {"padding": "SAME", "stride_h": 1, "stride_w": 1}
+    x, shape = case.values((2, 1, 16, 16, 32)), [1, 16, 16, 32]
+    inputs = [builder.input(shape), builder.constant(case.values((32, 3, 3, 32)))]
+    content = builder.outputs(builder.add("CONV_2D", inputs, shape, "Conv2DOptions", **options)).to_bytes()
+    exact = run_model(content, [x], "numpy", "float64").outputs[0]
+    np.testing.assert_array_equal(run_natively(content, [x]).outputs[0], exact)
+    assert 0 < np.abs(run_natively(content, [x], [x]).outputs[0] - exact).max() < 5e-6 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("size", [8, 40])
+def test_winograd_between_layers_that_clamp(run_natively, size):
+    rng, builder, shape = np.random.default_rng(size), ModelBuilder(), [1, size, size, 16]
+    options = {"padding": "SAME", "stride_h": 1, "stride_w": 1, "fused_activation_function": "RELU"}
+
+    def convolve(x):
+        weights = [builder.constant(rng.normal(0, 0.1, each)) for each in ([16, 3, 3, 16], [16])]
+        return builder.add("CONV_2D", [x, *weights], shape, "Conv2DOptions", **options)
+
+    first = convolve(builder.input(shape))
+    content = builder.outputs(builder.add("ADD", [first, convolve(convolve(first))], shape)).to_bytes()
+    x, dy = rng.standard_normal((2, 3, *shape), np.float32)
+    for ours, reference in pairs(run_natively(content, [x], [dy]), run_model(content, [x], "numpy", "float64", [dy])):
+        np.testing.assert_allclose(ours, reference, rtol=0, atol=1e-5 * np.abs(reference).max())
+
+
 UNARY = [(opcode, {}) for opcode, rule in RULES.items() if len(rule) == 2 and opcode != "LEAKY_RELU"] + [
     ("LEAKY_RELU", {"table": "LeakyReluOptions", "alpha": 0.2}),
     ("GELU", {"table": "GeluOptions", "approximate": True}),

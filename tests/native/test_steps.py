@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
+from onert_cli.backends.function import Tensors
 from onert_cli.backends.train.kernels import Kernels, PacedSegment, Segment
+from onert_cli.backends.train.losses import Loss, categorical_crossentropy, mean_squared_error
 from onert_cli.backends.train.native import load_kernels
-from onert_cli.ir import Clamp, InputRounding
+from onert_cli.ir import Clamp, InputRounding, Operand, Quantization
+from onert_cli.ir.codecs import IntegerCodec
 
 
 def floats(*shape):
@@ -106,3 +109,63 @@ def test_rounding_lands_on_the_grid_and_saturates_exactly(kernels, dtype):
         clamp = Clamp(float(expected[0]), float(expected[-1]), float(step))
         load_kernels(kernels).isa.bind("copy", y, y, clamp=clamp)()
         np.testing.assert_array_equal(y, expected)
+
+
+def test_weights_with_no_gradient_yet_stay_and_the_others_go_on_moving(kernels):
+    """As the rows of an embedding do between the batches that read them."""
+
+    def train(kernel_set, dtype):
+        weights, gradient, *slots = state = np.zeros((4, 96), dtype)
+        weights[...], gradient[32:50] = floats(96), 1
+        step = kernel_set.adam(Segment(weights, [gradient], slots, 1), np.array([1, 0, 0.1, 0.1, 0.001, 1e-7], dtype))
+        for _ in range(3):
+            step()
+        return state
+
+    np.testing.assert_allclose(train(load_kernels(kernels), "f4"), train(Kernels(), "f8"), rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("may_rescale", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "zero", "shape", "axis"),
+    [("int8", 0, (5, 3, 19), 0), ("int8", 0, (1, 9, 21), 2), ("uint8", 131, (7, 33), None), ("int16", 0, (3,), None)],
+)
+def test_codecs_round_to_the_values_that_numpy_does(kernels, dtype, zero, shape, axis, may_rescale):
+    count = 1 if axis is None else shape[axis]
+    quantization = Quantization(np.abs(floats(count)) / 100, np.full(count, zero), axis or 0)
+    operand = Operand("w", shape, dtype, np.full(shape, zero + 1, dtype), quantization)
+    ours, reference = (IntegerCodec(operand, floats(*shape), may_rescale) for _ in range(2))
+    steps = load_kernels(kernels).project(ours)
+    assert ours.project not in steps
+    for step in (*steps, reference.project):
+        step()
+    np.testing.assert_array_equal([ours.values, ours.master], [reference.values, reference.master])
+
+
+@pytest.mark.parametrize("layout", [(1, 1, 10, 1), (2, 1, 1000, 1), (1, 50, 3, 1), (1, 2, 21, 35)], ids=str)
+@pytest.mark.parametrize(
+    ("formula", "has_gaps"),
+    [(mean_squared_error, False), (categorical_crossentropy, False), (categorical_crossentropy, True)],
+)
+def test_losses(kernels, formula, has_gaps, layout):
+    x, y, weights = 8 * floats(3, *layout), np.abs(floats(3, *layout)[::-1]), floats(3, *layout[:2], 1, layout[3])
+    x[0, 0, 0, 0, 0] = -np.inf
+    y[0, 0, 0, 0, 0] = -np.inf if formula is mean_squared_error else 0
+    if has_gaps:
+        y[1], y[2, :, ::2] = np.nan, np.nan
+
+    def run(kernel_set, dtype):
+        function = kernel_set.loss_function(Loss(formula, layout, 0.7, has_gaps), dtype)
+        scratch = {
+            name: np.full((3, *each.shape), np.nan, dtype) for name, each in function.layer_scope_tensors().items()
+        }
+        inputs = {position: each.astype(dtype) for position, each in enumerate([x, y, weights])}
+        tensors = Tensors(inputs, [np.empty((3, layout[0]), dtype)], {0: np.empty(x.shape, dtype)}, scratch=scratch)
+        with np.errstate(invalid="ignore"):
+            for step in function.forward(tensors, True) + function.backward(tensors):
+                step()
+        return tensors.outputs[0], tensors.input_gradients[0]
+
+    for ours, reference in zip(run(load_kernels(kernels), "float32"), run(Kernels(), "float64"), strict=True):
+        assert np.isfinite(ours).all()
+        np.testing.assert_allclose(ours, reference, rtol=0, atol=3e-6 * np.abs(reference).max())

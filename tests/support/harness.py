@@ -28,7 +28,7 @@ class Result:
 
 def run_model(
     content, inputs, kernels="numpy", dtype="float32", upstream=None, constants=None, *,
-    rounding=True, wanted=None, threads=1, micro_batch=None, round_inputs_in_training=False,
+    rounding=True, wanted=None, threads=1, micro_batch=None, sharing=1, round_inputs_in_training=False,
 ):  # fmt: skip
     """`inputs` and `upstream` have an array per graph input and output, with a sample axis before the file's.
 
@@ -58,8 +58,9 @@ def run_model(
     runs = len(inputs[0])
     gradients = {index: np.zeros(given[index].shape, dtype) for index in real_inputs}
     gradients.update(zip(graph.outputs, upstream or [], strict=False))
-    with Team(threads, plan.kernels) as team:
-        executor = Executor(plan, team, Sizing(threads, micro_batch or runs), parameters)
+    sizing = Sizing(max(threads, sharing), micro_batch or runs, shared=sharing > 1)
+    with Team(sizing.threads, plan.kernels) as team:
+        executor = Executor(plan, team, sizing, parameters)
         outputs = executor.run(runs, given, upstream is not None, gradients)
     return Result(
         [outputs[index] for index in graph.outputs],

@@ -22,16 +22,17 @@ class NativeLossFunction(LossFunction):
 
     @staticmethod
     def fits(loss: Loss) -> bool:
-        return loss.formula in (mean_squared_error, categorical_crossentropy) and not loss.has_gaps
+        return loss.formula is categorical_crossentropy or (loss.formula is mean_squared_error and not loss.has_gaps)
 
     def layer_scope_tensors(self) -> Mapping[str, LayerScopeTensor]:
         samples, outer, _, inner = self.loss.layout
         shapes = {"work": self.loss.layout, "total": (samples, outer, 1, inner), "mass": (samples, outer, 1, inner)}
+        shapes |= {"labels": self.loss.layout, "count": (samples, 1, 1, 1)} if self.loss.has_gaps else {}
         scratch = {name: LayerScopeTensor(shape, Scope.FORWARD) for name, shape in shapes.items()}
         return {**super().layer_scope_tensors(), **scratch}
 
     def forward(self, tensors: Tensors, training: bool) -> list[Step]:
-        isa, scratch = self.isa, {name: self._shaped(each) for name, each in tensors.scratch.items()}
+        isa, scratch = self.isa, {name: each.reshape(-1, *each.shape[2:]) for name, each in tensors.scratch.items()}
         x, y, losses = self._shaped(tensors.inputs[0]), self._shaped(tensors.inputs[1]), tensors.outputs[0]
         losses, slope = losses.reshape(-1, 1, 1, 1), scratch.get("slope") if training else None
         if self.is_squared:
@@ -41,8 +42,9 @@ class NativeLossFunction(LossFunction):
                 *isa.sum("multiply", losses, error, error, p=self.share),
             ]
         shifted, total, mass = scratch["work"], scratch["total"], scratch["mass"]
+        steps, y = (self._close_gaps(y, scratch), scratch["labels"]) if self.loss.has_gaps else ([], y)
         # The two floors matter only where every class is masked.
-        steps = [
+        steps += [
             isa.bind("scale", shifted, x, p=self.loss.scale),
             isa.fill(total, float(np.finfo(np.float32).min)),
             isa.bind("copy", total, shifted, combine=Combine.MAXIMUM),
@@ -58,6 +60,16 @@ class NativeLossFunction(LossFunction):
                 isa.bind("multiply_subtract", slope, slope, mass, y),
             ]
         return [*steps, isa.bind("log", total, total), *isa.sum("surprise", losses, y, total, shifted, p=self.share)]
+
+    def _close_gaps(self, y: Array, scratch: Mapping[str, Array]) -> list[Step]:
+        """A cross-entropy is linear in its labels, so those that count are scaled up, and the others become zeros."""
+        isa, first, factor, count = self.isa, y[:, :, :1], scratch["mass"], scratch["count"]
+        return [
+            *isa.sum("is_number", count, first),
+            isa.bind("is_number", factor, first, p=first[0].size),
+            isa.bind("dividend_gradient", factor, factor, count),
+            isa.bind("number_times", scratch["labels"], y, factor),
+        ]
 
     def backward(self, tensors: Tensors) -> list[Step]:
         arrays = tensors.input_gradients[0], tensors.scratch["slope"], tensors.inputs[2]

@@ -101,6 +101,8 @@ INLINE Vector silu_slope(Vector x, float high, float step) {
     X(multiply_subtract, 3, a * b - c) \
     X(error, 2, keep(a * p != b, a * p - b)) \
     X(surprise, 3, weighted(a, b - c) * p) \
+    X(is_number, 1, keep(a == a, splat(p))) \
+    X(number_times, 2, keep(a == a, a * b)) \
     X(log, 1, logarithm(a)) \
     X(divide, 2, a / b) \
     X(dividend_gradient, 2, keep(b != 0, a / b)) \

@@ -98,4 +98,6 @@ INLINE void mask_and_sum(Window w, Bounds bounds, bool clamps) {
 static void max_pool(const Task *task) { each_window(task, take_largest, 2, BLOCK); }
 static void max_pool_gradient(const Task *task) { each_window(task, credit_largest, 4, BLOCK); }
 /* A few pixels at a time, so that each cache line is used whole before it is evicted. */
-static void bias_gradient(const Task *task) { each_window(task, mask_and_sum, 3, task->columns > 32 ? 8 : BLOCK); }
+static void bias_gradient(const Task *task) {
+    each_window(task, mask_and_sum, 3, task->depth.innermost->stride[1] > 32 ? 8 : BLOCK);
+}
