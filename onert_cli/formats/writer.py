@@ -48,7 +48,8 @@ def write_model(
 def _patch(file: ModelFile, tensors: Mapping[TensorId, Operand], metadata: Mapping[str, bytes]) -> bytes | None:
     """None unless every new value fits over its old one."""
     ownership = _Ownership(file, file.flatbuffer.root)
-    parts, end, old = [], 0, memoryview(file.content)
+    parts: list[memoryview] = []
+    end, old = 0, memoryview(file.content)
     groups = _group_equal_data(list_edits(file, file.flatbuffer.root, tensors, metadata))
     places = {ownership.place_for(group): group[0].value for group in groups}
     if None in places:
