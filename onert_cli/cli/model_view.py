@@ -94,8 +94,9 @@ def _plan(plan: Mapping[str, Any]) -> Iterator[str]:
     yield from table(("#", "Backend", "Operation", "Backward", "Shape", "Output"), "><<<~*", rows)
     yield ""
     yield from wrapped(f"Backward order: {' '.join(map(str, plan['backward_order'])) or 'none'}")
+    users = "shared by" if plan["shared"] else "for each of"
     yield from wrapped(
-        f"Arena: {format_bytes(plan['arena_bytes'])} for each of {plural(plan['threads'], 'thread')}, "
+        f"Arena: {format_bytes(plan['arena_bytes'])} {users} {plural(plan['threads'], 'thread')}, "
         f"at {plural(plan['micro_batch'], 'run')} a time, on {plan['kernels']} kernels"
     )
     peaks = (f"{role} {format_bytes(size)}" for role, size in plan["peak_bytes"].items())
