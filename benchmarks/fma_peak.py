@@ -1,20 +1,20 @@
-"""Prints the GFLOP/s that THREADS threads reach together when they only multiply and add."""
+"""A contestant whose step is a billion operations of nothing but multiplying and adding, on THREADS threads."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks.turns import end_turn
 from onert_cli.backends.train.native.kernels import native_kernels
 
-TRIALS = 5
 # Long enough that the threads overlap.
-ROUNDS = 50_000_000
+ROUNDS = 10_000_000
 
 
 def main(threads: int) -> None:
     widest = native_kernels()[0]
     with ThreadPoolExecutor(threads) as pool:
-        rates = (sum(pool.map(lambda _: widest.measure_peak(ROUNDS), range(threads))) for _ in range(TRIALS))
-        print(max(rates) / 1e9)
+        while end_turn({"step_ms": 1e12 / sum(pool.map(widest.measure_peak, [ROUNDS] * threads))}):
+            pass
 
 
 if __name__ == "__main__":

@@ -15,6 +15,8 @@ from benchmarks.workloads import ARRAYS, BOX_CLASSES, BOXES, JPEGS, LEARNING_RAT
 _SUFFIXES = {ARRAYS: (".npy", ".npy"), TOKENS: (".npz", ".npy"), BOXES: ("", ".json"), JPEGS: ("", ".npy")}
 # A peer this many times slower than onert-train sits out once its median steps add up to this many ms.
 _HOPELESS, _MOST_MS = 8, 3000
+# In the place of a peer: the processor at its fastest.
+PEAK = "peak"
 
 
 class Entrant(NamedTuple):
@@ -56,10 +58,10 @@ class Runner:
         if entrants not in self._contests:
             print(f"Running {entrants[0].workload.model}", file=sys.stderr)
             runs = self._contests[entrants] = self._take_turns(entrants)
-            for workload in {entrant.workload for entrant in entrants if entrant.peer}:
+            for workload in {entrant.workload for entrant in entrants if entrant.peer not in (None, PEAK)}:
                 ours = self.fit(workload, workload.batch, epochs=2, threads=self.threads).losses
                 for entrant, run in zip(entrants, runs, strict=True):
-                    if entrant.peer and not _same_losses(run.losses, ours, workload):
+                    if entrant.peer not in (None, PEAK) and not _same_losses(run.losses, ours, workload):
                         del self._contests[entrants]
                         raise RunFailed(f"{entrant.peer} on {workload.model} has the losses {run.losses}, not {ours}")
         return self._contests[entrants]
@@ -80,6 +82,8 @@ class Runner:
                 runs.append(
                     Run(step_ms, process.finish()[1], first["first_step_ended"] - process.started, first["losses"])
                 )
+            elif "loss" not in first:
+                runs.append(Run(step_ms, process.finish()[1], 0, ()))
             else:
                 runs.append(_own_run(process.reports, process.finish()[1], time.time() - process.started))
         return runs
@@ -87,6 +91,8 @@ class Runner:
     def _command(self, entrant: Entrant) -> list[object]:
         workload, threads = entrant.workload, entrant.threads or self.threads
         model, (x, y) = self.model(workload), self._data(workload, self.samples(workload))
+        if entrant.peer == PEAK:
+            return [sys.executable, "-m", "benchmarks.fma_peak", threads]
         if entrant.peer:
             return [self.peer_python, "-m", "benchmarks.peers", entrant.peer, model, x, y, workload.batch, threads]
         options = self._options(workload, self.samples(workload), workload.epochs, threads)

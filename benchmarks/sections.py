@@ -1,13 +1,12 @@
 """One function per table. Each yields its heading row and then its rows."""
 
 import importlib.util
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import geometric_mean, median
 
 from benchmarks.figures import Figure, megabytes, times
-from benchmarks.runner import Entrant, Run, Runner, find_program
+from benchmarks.runner import PEAK, Entrant, Run, Runner, find_program
 from benchmarks.workloads import (
     CONVOLUTIONAL,
     DETECTORS,
@@ -58,7 +57,7 @@ def memory(runner: Runner) -> Table:
 
 def transformer(runner: Runner) -> Table:
     """DistilBERT on 8 sentences of 64 tokens, beside PyTorch in float32"""
-    yield "Measure", "onert-train", "PyTorch", "Ratio"
+    yield "Measure", "onert-train", "PyTorch", "Times as fast, or share of the memory"
     ours, peer = _contest(runner, DISTILBERT, {"PyTorch": ["transformers"]})
     yield "Step in ms", Figure(ours.step_ms), Figure(peer.step_ms), times(peer.step_ms / ours.step_ms)
     yield "Peak memory in MB", megabytes(ours.peak_mb), megabytes(peer.peak_mb), times(ours.peak_mb / peer.peak_mb)
@@ -139,12 +138,12 @@ def int8(runner: Runner) -> Table:
 
 
 def peak(runner: Runner) -> Table:
-    """Share of the machine's FMA peak, counting a step as three forward passes"""
+    """Share of the machine's FMA peak, counting a step as three forward passes of plain sums"""
     yield "Workload, batch", "GFLOP/s", "Peak", "Share"
-    most = float(runner.execute([sys.executable, "-m", "benchmarks.fma_peak", runner.threads], runner.threads)[0])
-    for workload in MAIN:
+    for workload in (*MAIN, *DETECTORS):
+        ours, spinning = runner.contest(Entrant(workload), Entrant(workload, PEAK))
         operations = 3 * 2 * runner.inspect(workload)["multiply_adds"] * workload.batch
-        reached = operations / _contest(runner, workload, PEERS)[0].step_ms / 1e6
+        reached, most = operations / ours.step_ms / 1e6, 1000 / spinning.step_ms
         yield _title(workload), Figure(reached), Figure(most), Figure(reached / most, "{:.0%}")
 
 

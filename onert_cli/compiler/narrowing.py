@@ -78,8 +78,8 @@ def _is_by_row(graph: TrainableGraph, operation: TrainableOperation, rows: int) 
         return varying == inputs[:1] and varying[0].size == rows * layer.depth
     if isinstance(layer, Sum):
         return _long_axis(varying[0].shape) not in layer.axes
-    if isinstance(layer, Elementwise):
-        # Counted from the end, as broadcasting does.
+    if isinstance(layer, Elementwise) and operation.opcode != "SELECT":
+        # Counted from the end, as all others broadcast.
         axis = (_long_axis(y.shape) or 0) - len(y.shape)
         return all(len(x.shape) >= -axis and x.shape[axis] == rows for x in varying) and all(
             len(x.shape) < -axis or x.shape[axis] == 1 for x in inputs if not x.per_sample

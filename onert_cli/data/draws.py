@@ -20,8 +20,11 @@ _SHORTEST_CROP = 0.75
 _ROTATION = math.radians(15)
 _BRIGHTNESS, _CONTRAST, _TINT = 1.2, 1.2, 1.05
 _NOISE = 0.1
+# The kind that each of a draw's numbers belongs to.
+_CHANCES = ["zoom", "rotate", "crop", "shift", "crop", "flip", "crop", "shift", "crop", "vflip"]
+_CHANCES += ["colour"] * 5 + ["noise"] * 2
 # They come from a hash, since seeding a generator takes as long as warping a small picture.
-_NUMBERS = struct.Struct("<18q")
+_NUMBERS = struct.Struct(f"<{len(_CHANCES)}q")
 
 
 @dataclass(frozen=True)
@@ -45,29 +48,24 @@ class Draw:
 
 def draw(kinds: Collection[str], height: int, width: int, seed: int, epoch: int, sample: int) -> Draw:
     """For a picture of this size. Each kind has its own numbers, so that adding one leaves the others alone."""
-    numbers = iter(_NUMBERS.unpack(hashlib.shake_128(f"{seed} {epoch} {sample}".encode()).digest(_NUMBERS.size)))
-
-    def chance(kind: str) -> float:
-        """From -1 to 1, or 0 for a kind that is not in use."""
-        number: float = next(numbers) / 2**63
-        return number if kind in kinds else 0.0
-
-    zoom, angle = _ZOOM ** chance("zoom"), _ROTATION * chance("rotate")
+    digest = hashlib.shake_128(f"{seed} {epoch} {sample}".encode()).digest(_NUMBERS.size)
+    # From -1 to 1, or 0 for a kind that is not in use.
+    chances = [
+        number / 2**63 if kind in kinds else 0.0 for kind, number in zip(_CHANCES, _NUMBERS.unpack(digest), strict=True)
+    ]
+    zoom, angle = _ZOOM ** chances[0], _ROTATION * chances[1]
     sides, centres = [], []
-    for pixels, flip in ((width, "flip"), (height, "vflip")):
-        side = _SHORTEST_CROP ** abs(chance("crop"))
+    for pixels, (crop, move, place, flip) in ((width, chances[2:6]), (height, chances[6:10])):
+        side = _SHORTEST_CROP ** abs(crop)
         # By whole pixels, so that a shift alone resamples nothing.
-        shift = round(max(_SHIFT * pixels, 1) * chance("shift")) / pixels
-        centres.append(0.5 + shift + (1 - side) / 2 * chance("crop"))
-        sides.append(side / zoom * (-1 if chance(flip) < 0 else 1))
+        shift = round(max(_SHIFT * pixels, 1) * move) / pixels
+        centres.append(0.5 + shift + (1 - side) / 2 * place)
+        sides.append(side / zoom * (-1 if flip < 0 else 1))
     cos, sin, aspect = math.cos(angle), math.sin(angle), width / height
     across, down = (cos * sides[0], -sin * sides[1] / aspect), (sin * sides[0] * aspect, cos * sides[1])
-    brightness = _BRIGHTNESS ** chance("colour")
-    return Draw(
-        matrix=(across, down),
-        offset=(centres[0] - sum(across) / 2, centres[1] - sum(down) / 2),
-        contrast=_CONTRAST ** chance("colour"),
-        gains=tuple(brightness * _TINT ** chance("colour") for _ in range(3)),
-        noise=_NOISE * abs(chance("noise")),
-        noise_seed=int(abs(chance("noise")) * 2**52),
-    )
+    matrix, offset = (across, down), (centres[0] - sum(across) / 2, centres[1] - sum(down) / 2)
+    brightness, contrast, *tints, noise, noise_seed = chances[10:]
+    if not any(chances[10:]):
+        return Draw(matrix, offset)
+    gains = tuple(_BRIGHTNESS**brightness * _TINT**tint for tint in tints)
+    return Draw(matrix, offset, _CONTRAST**contrast, gains, _NOISE * abs(noise), int(abs(noise_seed) * 2**52))

@@ -150,8 +150,7 @@ class Feed:
     def take(self, indices: Array) -> Array:
         samples = self.source.take(indices).reshape(len(indices) * self.source.steps, *self.spec.sample_shape)
         if self.normalization is not None:
-            samples = samples.astype(np.float32)
-            samples -= self._mean
+            samples = np.subtract(samples, self._mean, dtype=np.float32, casting="unsafe")
             samples /= self._std
         return samples
 

@@ -1,6 +1,7 @@
 """Applies a draw's geometry to anything laid out like a picture. What comes into view repeats the edge."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -42,24 +43,31 @@ class Grid:
         )
         return _mix(upper, lower, down).reshape(sample.shape)
 
+    @cached_property
+    def _centres(self) -> tuple[Array, Array]:
+        return np.arange(0.5, self.width)[None], np.arange(0.5, self.height)[:, None]
+
+    @cached_property
+    def _values_of_pixels(self) -> Array:
+        return np.arange(self.width * self.depth).reshape(self.width, self.depth)
+
     def _origins(self, draw: Draw) -> tuple[Array, Array]:
         """Where each pixel's centre comes from, in pixels. Without rotation, one column and one row of them."""
         (xx, xy), (yx, yy) = draw.matrix
-        x, y = np.arange(0.5, self.width)[None], np.arange(0.5, self.height)[:, None]
+        x, y = self._centres
         rows, columns = yy * y + draw.offset[1] * self.height, xx * x + draw.offset[0] * self.width
         if xy or yx:
             return rows + yx * self.height / self.width * x, columns + xy * self.width / self.height * y
         return rows, columns
 
     def _gather(self, sample: Array, rows: Array, columns: Array) -> Array:
-        rows, columns = _inside(rows, self.height), _inside(columns, self.width)
         if rows.shape == columns.shape:
-            pixels = sample.reshape(self.planes, -1, self.depth)
-            return np.asarray(pixels.take(rows * self.width + columns, 1, mode="clip"))
+            places = _inside(rows, self.height) * self.width + _inside(columns, self.width)
+            return np.asarray(sample.reshape(self.planes, -1, self.depth).take(places, 1, mode="clip"))
         # Whole rows and then single values: faster than pixels of three bytes.
-        values = (columns.T * self.depth + np.arange(self.depth)).reshape(-1)
-        lines = sample.reshape(self.planes, self.height, -1).take(rows[:, 0], 1)
-        return np.asarray(lines.take(values, 2, mode="clip")).reshape(self.shape)
+        values = self._values_of_pixels.take(columns.astype(np.intp), 0, mode="clip")
+        lines = sample.reshape(self.planes, self.height, -1).take(rows.astype(np.intp), 1, mode="clip")
+        return np.asarray(lines.take(values, -1)).reshape(self.shape)
 
 
 def _inside(positions: Array, length: int) -> Array:

@@ -122,6 +122,6 @@ class Executor:
         return self._programs[key]
 
     def start_profile(self) -> Profile:
-        self.profile = Profile()
+        self.profile = Profile(self.sizing.threads_in_a_lane)
         self._programs.clear()
         return self.profile

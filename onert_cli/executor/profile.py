@@ -30,7 +30,9 @@ class _Timing:
 
 
 class Profile:
-    def __init__(self) -> None:
+    def __init__(self, sharing_threads: int) -> None:
+        """The first of the threads that share a call is timed, and stands for them all."""
+        self._sharing_threads = sharing_threads
         self._timings: list[_Timing] = []
 
     def timed(self, call: Call, backward: bool, rows: int, work: Step) -> Step:
@@ -38,10 +40,10 @@ class Profile:
         self._timings.append(timing)
 
         def run() -> None:
-            # The thread's own clock leaves out the waits for other threads.
+            # The thread's own clock leaves out the waits for other lanes.
             start = time.thread_time()
             work()
-            timing.seconds += time.thread_time() - start
+            timing.seconds += (time.thread_time() - start) * self._sharing_threads
             timing.runs += rows
 
         return run

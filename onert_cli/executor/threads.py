@@ -1,4 +1,4 @@
-"""A fixed team of threads, so that the same work always goes to the same member."""
+"""A fixed team of threads, each with a number that says which micro-batches are its own."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -10,6 +10,8 @@ from threadpoolctl import threadpool_limits
 from onert_cli.backends.function import Step
 from onert_cli.backends.train.kernels import Kernels
 
+_MOST_THREADS = 1024
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -20,7 +22,7 @@ class Team(ExitStack):
 
     def __init__(self, size: int, kernels: Kernels) -> None:
         super().__init__()
-        self.size = size
+        self.size = size = min(size, _MOST_THREADS)
         self.most_used = 1
         self.kernels = kernels
         # Our threads already fill the cores, and BLAS's own would fight them.
@@ -71,6 +73,8 @@ class Team(ExitStack):
 
     def _dismiss(self) -> None:
         self._task = None
-        self._crew.call_out(self.most_used)
+        # A signal may have come while the last one was starting, or it may have failed to.
+        self._crew.call_out(1 + len(self._others))
         for thread in self._others:
-            thread.join()
+            if thread.is_alive():
+                thread.join()

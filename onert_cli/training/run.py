@@ -94,7 +94,9 @@ class Run:
             loop.run(self.start)
         else:
             self._run_with_checkpoints(loop, checkpoint, choice)
-        timings = [] if profile is None else profile.summary(self.job.network.graph, progress.step - first_step)
+        timings = (
+            [] if profile is None else profile.summary(loop.trainer.executor.plan.graph, progress.step - first_step)
+        )
         return settled, loop.trainer.parameters, progress, timings
 
     def _identify(self) -> Checkpoint | None:

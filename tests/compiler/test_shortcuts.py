@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import onert_cli
 from onert_cli.backends.train.kernels import Kernels
 from onert_cli.compiler import plan
 from onert_cli.compiler.lowering import lower
@@ -48,6 +49,9 @@ def last_block(taker, middle):
         axes, shape = ([0, 2], [1, ROWS, 1]) if middle == "mean of a token" else ([1], [1, 1, WIDTH])
         mean = add("MEAN", [y, constant(axes)], [ROWS], "ReducerOptions")
         y = add("SUB", [y, add("RESHAPE", [mean, constant(shape)], shape)], TOKENS)
+    elif middle == "a choice by token":
+        flat = add("RESHAPE", [y, constant(TOKENS[1:])], TOKENS[1:])
+        y = add("SELECT", [constant(np.arange(ROWS) % 2 == 0), flat, add("NEG", [flat], TOKENS[1:])], TOKENS[1:])
     elif middle == "positions":
         y = add("ADD", [y, constant(rng.normal(size=TOKENS))], TOKENS)
     y = add("ADD", [dense(add("TANH", [y], TOKENS)), x], TOKENS)
@@ -67,6 +71,7 @@ def last_block(taker, middle):
         ("GATHER", "mean of a token", [1, 1]),
         ("GATHER", "mean of all tokens", [ROWS, 1]),
         ("SLICE", "positions", [ROWS, 1]),
+        ("GATHER", "a choice by token", [ROWS, 1]),
         ("SLICE", "an output", [ROWS, 1]),
         ("a column", "mean of a token", [ROWS, ROWS]),
     ],
@@ -76,6 +81,13 @@ def test_only_the_token_that_is_read_goes_through_the_last_layers(taker, middle,
     layers = [each.layer for each in compiled(content).operations if each.opcode == "FULLY_CONNECTED"]
     assert [layer.output_shapes[0][0] for layer in layers] == rows
     assert_same_without("narrow", content, TOKENS, monkeypatch)
+
+
+def test_a_narrowed_model_is_profiled(tmp_path):
+    (model := tmp_path / "m.tflite").write_bytes(last_block("SLICE", "mean of a token"))
+    x = np.random.default_rng(0).normal(size=(8, ROWS, WIDTH))
+    result = onert_cli.fit(model, x, x[:, :1], tmp_path / "out.tflite", lr=0.01, epochs=1, profile=True)
+    assert [row["opcode"] for row in result["profile"]].count("FULLY_CONNECTED") == 2
 
 
 @pytest.mark.parametrize("is_quantized", [False, True])

@@ -11,7 +11,9 @@ CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 23, 24, 32, 33, 47, 50]
 
 
 class Case:
-    def __init__(self, seed):
+    def __init__(self, seed, reads_again=False):
+        """With `reads_again`, a later operator reads the first input too, and begins its gradient."""
+        self.reads_again = reads_again
         self.random = np.random.default_rng(seed)
         self.builder = ModelBuilder()
         self.rows = self.pick(1, 2, 5)
@@ -65,7 +67,8 @@ class Case:
         else:
             output = self.builder.tensor([1])
         self.builder.operator(opcode, inputs, [output], table, **options)
-        self.content, self.is_exact = self.builder.outputs(output).to_bytes(), exact
+        others = [self.builder.add("NEG", self.builder.graph.inputs[:1], [1])] if self.reads_again else []
+        self.content, self.is_exact = self.builder.outputs(output, *others).to_bytes(), exact
 
 
 def conv(case):

@@ -32,9 +32,9 @@ def pairs(found, expected):
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_shapes(run_natively, family, seed):
-    case = Case(seed)
+    case = Case(seed, reads_again=seed % 3 == 2)
     family(case)
-    upstream = [case.values(run_model(case.content, case.inputs).outputs[0].shape)]
+    upstream = [case.values(y.shape) for y in run_model(case.content, case.inputs).outputs]
     expected = run_model(case.content, case.inputs, "numpy", "float64", upstream)
     for ours, reference in pairs(run_natively(case.content, case.inputs, upstream), expected):
         tolerance = 0 if case.is_exact else 1e-5 * max(1, np.abs(reference).max())
@@ -61,6 +61,21 @@ def test_winograd_serves_training_and_no_score(run_natively):
     exact = run_model(content, [x], "numpy", "float64").outputs[0]
     np.testing.assert_array_equal(run_natively(content, [x]).outputs[0], exact)
     assert 0 < np.abs(run_natively(content, [x], [x]).outputs[0] - exact).max() < 5e-6 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("channels", [16, 64])
+def test_winograd_keeps_relu_shut_over_a_blank_background(run_natively, channels):
+    """As in a fresh network on digits: no bias, and most windows all zeros."""
+    rng, builder, shape = np.random.default_rng(0), ModelBuilder(), [1, 24, 24, channels]
+    options = {"padding": "SAME", "stride_h": 1, "stride_w": 1, "fused_activation_function": "RELU"}
+    weights = [builder.constant(each) for each in (rng.normal(size=(channels, 3, 3, channels)), np.zeros(channels))]
+    y = builder.add("CONV_2D", [builder.input(shape), *weights], shape, "Conv2DOptions", **options)
+    x, dy = rng.random((2, 3, *shape), np.float32)
+    x *= rng.random((3, 1, 24, 24, 1)) < 0.04
+    content = builder.outputs(y).to_bytes()
+    found, expected = run_natively(content, [x], [dy]), run_model(content, [x], "numpy", "float64", [dy])
+    assert not found.outputs[0][expected.outputs[0] == 0].any()
+    assert np.mean((found.outputs[0] > 0) != (expected.outputs[0] > 0)) < 1e-4
 
 
 @pytest.mark.parametrize("size", [8, 40])

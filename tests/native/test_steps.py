@@ -142,7 +142,9 @@ def test_codecs_round_to_the_values_that_numpy_does(kernels, dtype, zero, shape,
     np.testing.assert_array_equal([ours.values, ours.master], [reference.values, reference.master])
 
 
-@pytest.mark.parametrize("layout", [(1, 1, 10, 1), (2, 1, 1000, 1), (1, 50, 3, 1), (1, 2, 21, 35)], ids=str)
+@pytest.mark.parametrize(
+    "layout", [(1, 1, 10, 1), (2, 1, 1000, 1), (1, 50, 3, 1), (1, 2, 21, 35), (1, 100_000, 2, 1)], ids=str
+)
 @pytest.mark.parametrize(
     ("formula", "has_gaps"),
     [(mean_squared_error, False), (categorical_crossentropy, False), (categorical_crossentropy, True)],

@@ -157,3 +157,15 @@ def test_no_piece_of_a_shared_step_is_lost_or_done_twice():
         for number in range(60):
             team.share(steps, 2 + number % 5)
     assert (total == 3000).all()
+
+
+def test_a_signal_while_a_thread_starts_still_ends_the_team(monkeypatch):
+    def interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    start, before = threading.Thread.start, threading.active_count()
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt), Team(2, load_kernels()) as team:
+        team.run(print)
+    assert threading.active_count() == before

@@ -59,7 +59,9 @@ class NativeLossFunction(LossFunction):
                 isa.bind("exp", slope, shifted),
                 isa.bind("multiply_subtract", slope, slope, mass, y),
             ]
-        return [*steps, isa.bind("log", total, total), *isa.sum("surprise", losses, y, total, shifted, p=self.share)]
+        # Each position's loss first, so that the long sum runs along contiguous values.
+        steps += [isa.bind("log", total, total), *isa.sum("surprise", mass, y, total, shifted)]
+        return steps + isa.sum("scale", losses, mass, p=self.share)
 
     def _close_gaps(self, y: Array, scratch: Mapping[str, Array]) -> list[Step]:
         """A cross-entropy is linear in its labels, so those that count are scaled up, and the others become zeros."""

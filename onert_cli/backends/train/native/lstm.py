@@ -103,7 +103,7 @@ class LstmFunction(NativeFunction):
                 steps += self.isa.sum("copy", gradients[gate.bias][None, None], d_gates[:, g], adds=True)
             if 0 in gradients:
                 d_total, dx, w = _factors(d_gates[:, g], self._sequence(gradients[0]), tensors.inputs[gate.weights])
-                steps.append(self.isa.product(dx, d_total, w, adds=g > 0))
+                steps.append(self.isa.product(dx, d_total, w, adds=g > 0 or self.adds_gradient(0)))
         return steps
 
     def _step_backward(self, tensors: Tensors, t: int) -> list[Step]:

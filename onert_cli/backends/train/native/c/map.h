@@ -6,6 +6,9 @@
 
 typedef Vector (*Formula)(Vector a, Vector b, Vector c, float p, float q);
 
+/* A long sum goes by stretches of this many columns, since small terms are lost on a large total. */
+enum { STRETCH = 128 * LANES };
+
 INLINE Vector neutral_of(Combine combine) { return splat(combine == ADD ? 0 : -INFINITY); }
 
 INLINE Vector combined(Combine combine, Vector old, Vector x) {
@@ -56,7 +59,7 @@ INLINE void map_plain(const Task *task, Formula formula, int inputs, Offsets off
     const bool clamps = task->clamps, reduces = task->column_stride[0] == 0;
     for (ptrdiff_t row = 0; row < rows; row++) {
         float *target = task->data[0] + offsets[0][row];
-        Vector held[3], x[3] = {{0}}, total = neutral_of(options.combine);
+        Vector held[3], x[3] = {{0}}, total = neutral_of(options.combine), part = total;
         const float *source[3];
         ptrdiff_t step[3];
         UNROLLED for (int i = 0; i < inputs; i++) {
@@ -70,10 +73,11 @@ INLINE void map_plain(const Task *task, Formula formula, int inputs, Offsets off
             Vector y = formula(x[0], x[1], x[2], options.parameters[0], options.parameters[1]);
             if (clamps) y = apply_clamp(y, bounds);
             if (options.combine == STORE) store(target + column, y);
-            else if (reduces) total = combined(options.combine, total, y);
-            else store(target + column, combined(options.combine, load(target + column), y));
+            else if (!reduces) store(target + column, combined(options.combine, load(target + column), y));
+            else if (column % STRETCH) part = combined(options.combine, part, y);
+            else total = combined(options.combine, total, part), part = y;
         }
-        if (reduces) reduce_lanes(target, options.combine, total);
+        if (reduces) reduce_lanes(target, options.combine, combined(options.combine, total, part));
     }
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     bool packs_b, packs_c, packs_bias;
     _Alignas(64) float b[PACKED], c[BLOCK * PANEL], bias[PANEL];
 } Workspace;
+_Static_assert(sizeof(Workspace) <= WORKSPACE_BYTES, "the workspace holds it");
 
 /* Up to `most` equal panels from the columns that are left. */
 INLINE Panels next_panels(ptrdiff_t left, bool lanewise, ptrdiff_t most) {
@@ -93,19 +94,19 @@ static void product(const Task *task) {
     const bool lanewise = stride[1] != 0, is_narrow = task->columns < LANES;
     /* Rows of b that lie far apart evict each other from the cache, so many uses repay a copy. */
     const bool is_b_scattered = !lanewise && task->rows.count >= 48 && task->depth.innermost->stride[2] >= 256;
-    Workspace space;
-    space.row_cursor = space.depth_cursor = (Cursor){0};
-    space.packs_b = stride[2] != 1 || is_narrow || is_b_scattered;
-    space.packs_c = stride[0] != 1 || is_narrow, space.packs_bias = stride[3] != 1 || is_narrow;
-    if (task->rows.count <= BLOCK) list_offsets(space.rows, 0, 1, &space.row_cursor, &task->rows, task->rows.count);
-    const bool one_at_a_time = space.packs_c || (space.packs_bias && stride[3]);
+    Workspace *const space = workspace();
+    space->row_cursor = space->depth_cursor = (Cursor){0};
+    space->packs_b = stride[2] != 1 || is_narrow || is_b_scattered;
+    space->packs_c = stride[0] != 1 || is_narrow, space->packs_bias = stride[3] != 1 || is_narrow;
+    if (task->rows.count <= BLOCK) list_offsets(space->rows, 0, 1, &space->row_cursor, &task->rows, task->rows.count);
+    const bool one_at_a_time = space->packs_c || (space->packs_bias && stride[3]);
     const ptrdiff_t most_panels = one_at_a_time ? 1 : PACKED / PANEL / least(depth + !depth, BLOCK);
     Errands errands = task->errands;
-    Strip strip = {.offsets = space.depth[1], .bounds = bounds_of(task), .errands = errands.ranges};
+    Strip strip = {.offsets = space->depth[1], .bounds = bounds_of(task), .errands = errands.ranges};
     strip.bytes_per_work = errands.bytes_per_work;
     for (ptrdiff_t column = 0; column < task->columns; column += strip.panels.count * strip.panels.width) {
         strip.panels = next_panels(task->columns - column, lanewise, most_panels);
-        multiply_panels(task, &space, &strip, column);
+        multiply_panels(task, space, &strip, column);
     }
 }
 

@@ -19,6 +19,11 @@ const InstructionSet *widest_set(void) {
     return &baseline_set;
 }
 
+void *workspace(void) {
+    static _Thread_local char memory[WORKSPACE_BYTES + LINE];
+    return memory + -(uintptr_t)memory % LINE;
+}
+
 unsigned flush_denormals(unsigned setting) {
 #if defined(__x86_64__)
     const unsigned bits = 0x8040, mode = _mm_getcsr(); /* Flush results to zero; read denormals as zero. */

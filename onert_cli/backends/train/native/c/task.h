@@ -145,5 +145,9 @@ void run_piece(const Task *task, int piece, int pieces);
 const char *bind_task(Task *task, const InstructionSet *set, const char *kernel, const Operand *operands,
                       int count, Options options);
 
+/* This thread's own, aligned to a line. It is more than some threads' stacks hold. */
+enum { WORKSPACE_BYTES = 288 << 10 };
+void *workspace(void);
+
 /* Sets this thread's flags for flushing denormals (all ones turns them on), and returns the old ones. */
 unsigned flush_denormals(unsigned setting);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "formulas.h"
 #include "images.h"
 
 enum { SIDE = 6, POINTS = SIDE * SIDE, TILE = 4 };
@@ -101,22 +102,31 @@ INLINE void spread_tile(const Task *task, Tile tile, Transform transform, int si
     }
 }
 
+/* With no bias, a window of zeros must give exactly 0, or RELU would let its gradient pass. Less than this is that. */
+INLINE Vector noise_of(Tile tile, Vector bias) {
+    Vector total = {0};
+    if (is_blank(bias == 0)) return total;
+    for (int i = 0; i < POINTS; i++) total += absolute(load(tile.points + i * tile.point_step));
+    return keep(bias == 0, total * 1e-6f);
+}
+
 /* The outputs are stored, with their bias and clamp. Gradients are added. */
 INLINE void collect_tile(const Task *task, Tile tile, Transform transform, int size) {
     const Bounds bounds = bounds_of(task);
     Vector half[SIDE][SIDE], x[SIDE], y[SIDE];
     const float *point = tile.points;
+    const Vector bias = size == TILE ? load(tile.bias) : splat(0), noise = size == TILE ? noise_of(tile, bias) : bias;
     EACH_OF(j, SIDE) {
         EACH_OF(i, SIDE) x[i] = load(point), point += tile.point_step;
         transform(half[j], x);
     }
-    const Vector bias = size == TILE ? load(tile.bias) : splat(0);
     EACH_OF(i, size) {
         EACH_OF(j, SIDE) x[j] = half[j][i];
         transform(y, x);
         EACH_OF(j, size) {
-            if (IS_INSIDE(i, j))
-                store(CELL(i, j), size == TILE ? apply_clamp(y[j] + bias, bounds) : y[j] + load(CELL(i, j)));
+            if (!IS_INSIDE(i, j)) continue;
+            if (size == TILE) store(CELL(i, j), apply_clamp(keep(~(absolute(y[j]) < noise), y[j]) + bias, bounds));
+            else store(CELL(i, j), y[j] + load(CELL(i, j)));
         }
     }
 }
