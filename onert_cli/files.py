@@ -53,7 +53,7 @@ def refuse_overwriting(
             raise UsageError(f"{flag} {path} would overwrite {what}. Name another file.")
 
 
-def write_atomically(path: PathLike, content: bytes) -> None:
+def write_atomically(path: PathLike, content: bytes | memoryview) -> None:
     with atomic_file(path) as file:
         file.write(content)
 

@@ -38,7 +38,9 @@ def _real(words: str, test: Callable[[float], bool]) -> tuple[str, Callable[[Any
 
 _RANGES = {
     **dict.fromkeys(["epochs", "seed"], _whole(0)),
-    **dict.fromkeys(["batch_size", "threads", "micro_batch", "train_last", "patience", "add_classes"], _whole(1)),
+    **dict.fromkeys(
+        ["batch_size", "threads", "micro_batch", "train_last", "patience", "add_classes", "lora"], _whole(1)
+    ),
     **dict.fromkeys(["max_detections", "window_step"], _whole(1)),
     "sample_rate": ("a whole number of hertz from 1000 to 384000", lambda n: _whole(1000)[1](n) and n <= 384_000),
     "ignore_label": _whole(-(2**31)),
@@ -166,6 +168,7 @@ class DataOptions(RunOptions):
 @dataclass(kw_only=True)
 class SelectionOptions(RunOptions):
     train_last: int | None = None
+    lora: int | None = None
     train: Sequence[str] = ()
     freeze: Sequence[str] = ()
 
@@ -236,6 +239,7 @@ class FitOptions(ScoringOptions, SelectionOptions):
                 self.classes and self.retain is not None,
                 "--classes drops the old answers, so --retain cannot keep them.",
             ),
+            (self.lora and self.circle_plus, "--circle-plus cannot describe a run with --lora, which onert lacks."),
             (self.resume and self.checkpoint is None, "--resume needs --checkpoint PATH."),
         ]:
             if wrong:

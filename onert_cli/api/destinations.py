@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from onert_cli.compiler.sizing import check_writing_fits
+from onert_cli.compiler.footprint import check_writing_fits
 from onert_cli.data.naming import paths_in
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
@@ -40,10 +40,10 @@ def check_destinations(file: ModelFile, model: PathLike, output: PathLike, optio
 
 
 def check_result_can_be_stored(job: Job, settings: Settings, options: FitOptions, events: Events) -> None:
-    origins = [weight.origin for weight in job.weights]
+    origins = [weight.origin for weight in job.written_weights]
     if settings.epochs != 0 or options.circle_plus:
         check_writable(job.file, [*filter(None, origins), *job.followers.tensors], options.circle_plus)
-    check_writing_fits(job.network.graph, len(job.file.content), [weight.operand for weight in job.weights])
+    check_writing_fits(job.network.graph, len(job.file.content), [weight.operand for weight in job.written_weights])
     renamed_attachments(job.file, job.problem.tasks)
     if options.circle_plus:
         circle_plus_metadata(job, Trained(Settled(settings, job.weights), {}, {}))

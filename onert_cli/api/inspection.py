@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from onert_cli.api.signatures import describe_signatures, enter_without_data
 from onert_cli.api.suggestion import suggest_fit
+from onert_cli.compiler.adapters import adapt
 from onert_cli.compiler.endings import find_ending
+from onert_cli.compiler.footprint import memory_needed, memory_to_write, resident_bytes
 from onert_cli.compiler.lowering import lower
 from onert_cli.compiler.memory import Arena, plan_arena
 from onert_cli.compiler.plan import Plan, compile_graph
 from onert_cli.compiler.selection import empty_selection_error, explain_cut_offs, select_weights
-from onert_cli.compiler.sizing import choose_sizing, memory_needed, memory_to_write, multiply_adds
+from onert_cli.compiler.sizing import choose_sizing, multiply_adds
 from onert_cli.compiler.state import make_explicit
 from onert_cli.compiler.streaming import Call
 from onert_cli.compiler.support import find_blockers, reachable_ends, usable_tensors
-from onert_cli.compiler.weights import WeightedLayer, find_layers
+from onert_cli.compiler.weights import Weight, WeightedLayer, find_layers
 from onert_cli.data.inputs import declared_shape
 from onert_cli.data.naming import Port, input_ports, output_ports
 from onert_cli.data.shapes import FREE
@@ -193,11 +193,15 @@ def _add_training(
 ) -> None:
     stored, graph = read_circle_plus(file), _lower_without_data(file.model, ends, events)
     layers = find_layers(file.model, graph, graph.outputs)
-    updated = [weight.operand for weight in select_weights(layers, stored_selection(options, file))]
-    chosen = set(updated)
+    weights: Sequence[Weight] = select_weights(layers, stored_selection(options, file))
+    work, merged = multiply_adds(graph), []
+    if options.lora is not None and weights:
+        adapted = adapt(graph, layers, weights, options.lora)
+        graph, weights, merged = adapted.graph, adapted.weights, [each.frozen for each in adapted.adapters]
+    updated, chosen = [each.operand for each in weights], {each.operand for each in (*weights, *merged)}
     result["layers"] = [_describe_layer(graph, layer, chosen) for layer in layers]
     result["trainable_parameters"] = sum(graph.operands[index].size for index in updated)
-    result["multiply_adds"] = multiply_adds(graph)
+    result["multiply_adds"] = work
     for warning in explain_cut_offs(layers):
         events.warn(warning)
     if not result["blockers"] and not any(weight.trainable for layer in layers for weight in layer.weights):
@@ -209,8 +213,8 @@ def _add_training(
         plan = compile_graph(graph, machine.kernels, updated)
     sizing = choose_sizing(plan, machine.batch_size, machine.team.size, options.micro_batch)
     arena = plan_arena(plan.schedule, sizing.micro_batch)
-    running = memory_needed(plan, sizing, arena, result["trainable_parameters"] * np.dtype(np.float32).itemsize)
-    result["memory_bytes"] = max(len(file.content) + running, memory_to_write(graph, len(file.content), updated))
+    running = memory_needed(plan, sizing, arena) + resident_bytes(graph, len(file.content), updated)
+    result["memory_bytes"] = max(running, memory_to_write(graph, len(file.content), chosen))
     if with_plan:
         result["plan"] = vars(sizing) | {"kernels": machine.kernels.name} | _describe_plan(plan, arena)
 

@@ -43,6 +43,7 @@ class DataKeywords(RunKeywords, total=False):
 
 class InspectKeywords(RunKeywords, total=False):
     train_last: int | None
+    lora: int | None
     train: str | Sequence[str] | None
     freeze: str | Sequence[str] | None
 

@@ -88,7 +88,6 @@ class TrainableFunction(ABC):
     # Whether `add_to` may be called, which spares a tensor with several readers its separate terms.
     can_add: bool = False
     # What the function that writes its output's gradient could do for it, while those values are at hand.
-    # The scheduler sets it to None if that function does.
     opening: Opening | None = None
 
     def layer_scope_tensors(self) -> Mapping[str, LayerScopeTensor]:
@@ -105,6 +104,10 @@ class TrainableFunction(ABC):
     def add_to(self, position: int) -> None:
         """Makes `adds_gradient` true of this input."""
         raise NotImplementedError
+
+    def hand_over(self) -> None:
+        """Its `opening` has been taken over."""
+        self.opening = None
 
     def take_over(self, position: int, opening: Opening) -> bool:
         """Whether it will end this input's gradient with the opening of the function that gave that input."""

@@ -18,7 +18,7 @@ _TOPICS = {
     "Sounds and sentences": "--sample-rate --frontend --text-column --tokenizer",
     "Scale and layout": "--input-mean --input-std --data-layout",
     "Boxes and masks": "--anchors --max-detections --ignore-label",
-    "Layers": "--train-last --train --freeze --ranges --plan",
+    "Layers": "--train-last --train --freeze --lora --ranges --plan",
     "Training": "--epochs --lr --augment --optimizer --schedule --momentum --weight-decay --clip-norm --reduction "
     "--label-smoothing --seed --no-shuffle --checkpoint --resume",
     "Scoring": "--val-split --val-data --val-labels --keep --patience --loss --baseline --require --report",
@@ -133,6 +133,7 @@ selection = group(
         help="Train only these layers or weights, as `inspect` names them.",
     ),
     click.option("--freeze", metavar="GLOB", multiple=True, help="Leave these layers or weights as they are."),
+    number("lora", int, "RANK", "Train low-rank adapters in place of the weights, and merge them."),
 )
 proof = group(
     click.option(

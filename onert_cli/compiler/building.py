@@ -26,7 +26,6 @@ from onert_cli.ir import (
     TrainableGraph,
     TrainableOperation,
 )
-from onert_cli.ir.operand import SUPPORTED_TYPES
 from onert_cli.ir.trainable import UntrainableOperation
 
 _REAL = np.dtype(np.float32)
@@ -86,7 +85,7 @@ class GraphBuilder:
         # What gives a variable its first value, and what a tensor list holds, has not been checked before.
         require(operation.opcode in LAYERS, "it is not supported here")
         used = [*(self.graph.operands[index] for index in inputs.values()), *(declared[i] for i in operation.outputs)]
-        require(all(operand.type in SUPPORTED_TYPES for operand in used), "it has a tensor of an unsupported type")
+        require(all(operand.is_supported for operand in used), "it has a tensor of an unsupported type")
         inputs = self._imply_bias_scales(LAYERS[operation.opcode], inputs)
         node = Node(
             operation.opcode,

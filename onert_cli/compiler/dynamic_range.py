@@ -1,4 +1,4 @@
-"""How LiteRT rounds the float input of an operator whose weights are 8-bit.
+"""How LiteRT rounds the float input of an operator whose weights are integers.
 
 By default XNNPACK runs what it can, always asymmetrically, and the built-in kernels run the rest.
 """
@@ -24,7 +24,7 @@ def find_input_rounding(layer: Layer, operation: Operation, declared: Sequence[O
     if not node.rounding or not node.inputs.keys() >= {position, at}:
         return None
     x, w = (declared[operation.inputs[each] or 0] for each in (position, at))
-    if x.type != "float32" or w.type != "int8" or w.quantization is None:
+    if x.type != "float32" or w.storage != "int8" or w.quantization is None:
         return None
     is_delegated, asks_symmetric = _suits_xnnpack(node, operation, w, at), not node.flag(_ASYMMETRIC)
     shape = node.shape(position)

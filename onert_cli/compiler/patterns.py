@@ -64,6 +64,8 @@ def _leading_rows(operand: Operand) -> Operand:
         return operand
     axis = next(axis for axis, length in enumerate(operand.shape) if length > 1)
     kept = slice(max(2 * _ROWS_OF_SINUSOIDS, _MOST_VALUES * operand.shape[axis] // operand.size))
+    if axis == 0:
+        return operand.rows(kept)
     data, quantization = operand.dense()[(slice(None),) * axis + (kept,)], operand.quantization
     if quantization is not None and quantization.per_channel and quantization.axis == axis:
         quantization = replace(quantization, scale=quantization.scale[kept], zero_point=quantization.zero_point[kept])

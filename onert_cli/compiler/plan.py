@@ -13,6 +13,7 @@ from onert_cli.compiler.backward import mark_essential_backward
 from onert_cli.compiler.fusion import fuse
 from onert_cli.compiler.narrowing import narrow
 from onert_cli.compiler.schedule import Schedule, Scheduler
+from onert_cli.compiler.storage import find_stored_inputs
 from onert_cli.ir import Shape, TrainableGraph
 from onert_cli.ir.trainable import LossOperation
 
@@ -65,5 +66,6 @@ def compile_graph(
     losses = [operation.outputs[0] for operation in graph.operations if isinstance(operation, LossOperation)]
     starts = [*updated, *(inputs[index] for index in differentiated_inputs if index in inputs)]
     carriers = mark_essential_backward(graph, starts, losses or graph.outputs)
-    schedule = Scheduler(graph, carriers, kernels, np.dtype(real), round_inputs_in_training).run()
+    stored = find_stored_inputs(graph, updated)
+    schedule = Scheduler(graph, carriers, stored, kernels, np.dtype(real), round_inputs_in_training).run()
     return Plan(graph, schedule, kernels, np.dtype(real), inputs, outputs, round_inputs_in_training)

@@ -11,6 +11,7 @@ from onert_cli.backends.builtin.permute import PermuteIn, PermuteOut
 from onert_cli.backends.function import TOTALS, Scope, TrainableFunction
 from onert_cli.backends.registry import Role, TensorKey
 from onert_cli.backends.train.backprop import BackPropAccumulator, BackPropInitializer
+from onert_cli.backends.train.frozen import reading_stored
 from onert_cli.backends.train.input_rounding import rounding_function
 from onert_cli.backends.train.joint_loss import JointLoss, JointLossFunction
 from onert_cli.backends.train.kernels import Kernels
@@ -64,12 +65,14 @@ class Scheduler:
         self,
         graph: TrainableGraph,
         carriers: Collection[int],
+        stored_inputs: Mapping[TrainableOperation, int],
         kernels: Kernels,
         real: "np.dtype[Any]",
         round_inputs_in_training: bool = False,
     ) -> None:
         self.graph = graph
         self.carriers = carriers
+        self.stored_inputs = stored_inputs
         self.kernels = kernels
         self.real = real
         self.round_inputs_in_training = round_inputs_in_training
@@ -85,8 +88,14 @@ class Scheduler:
         outputs = [self.graph.operands[index] for index in operation.outputs]
         site = Site(operation.layer, inputs, outputs, operation.clamp, tuple(self._wanted(operation)))
         if (rounding := operation.input_rounding) is None:
-            return self.kernels.function(site)
-        return rounding_function(site, rounding, self.kernels, self.real.name, self.round_inputs_in_training)
+            function = self.kernels.function(site)
+        else:
+            function = rounding_function(site, rounding, self.kernels, self.real.name, self.round_inputs_in_training)
+        return (
+            reading_stored(function, site, self.kernels, self.real.name)
+            if operation in self.stored_inputs
+            else function
+        )
 
     def visit_loss(self, operation: LossOperation) -> TrainableFunction:
         if isinstance(operation.layer, JointLoss):
@@ -139,10 +148,11 @@ class Scheduler:
     def _forward_call(self, place: int, operation: TrainableOperation) -> Call:
         function = operation.accept(self)
         scopes = [Scope.FORWARD, Scope.FORWARD_TO_BACKWARD] if operation.required_for_backward else [Scope.FORWARD]
+        inputs = {at: i for at, i in operation.inputs.items() if at != self.stored_inputs.get(operation)}
         return Call(
             operation,
             function,
-            inputs={at: self._key(Role.ACTIVATION, i) for at, i in operation.inputs.items() if i not in self.io},
+            inputs={at: self._key(Role.ACTIVATION, i) for at, i in inputs.items() if i not in self.io},
             outputs=tuple(self._key(Role.ACTIVATION, i) for i in operation.outputs if i not in self.io),
             scratch=self._scratch(place, function, *scopes),
             io=next((i for i in (*operation.inputs.values(), *operation.outputs) if i in self.io), None),
@@ -193,5 +203,5 @@ class Scheduler:
         bias = None if opening.bias_position is None else producer.inputs[opening.bias_position]
         if (bias is not None and bias.role is not Role.CONSTANT) or not reader.take_over(position, opening):
             return {}
-        producer.function.opening = None
+        producer.function.hand_over()
         return {} if bias is None else {TOTALS: TensorKey(Role.GRADIENT, bias.number)}

@@ -1,14 +1,11 @@
-"""How many threads and how many samples at a time suit a plan, and whether that fits in memory."""
+"""How many threads and how many samples at a time suit a plan."""
 
 import math
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from onert_cli.backends.registry import Role
-from onert_cli.compiler.capacity import require_memory
-from onert_cli.compiler.memory import Arena, plan_arena
+from onert_cli.compiler.memory import plan_arena
 from onert_cli.compiler.plan import Plan
-from onert_cli.ir import Operand, TrainableGraph, TrainableOperation
+from onert_cli.ir import TrainableGraph, TrainableOperation
 
 # A thread's part of a typical last-level cache.
 _ARENA_BUDGET = 4 << 20
@@ -19,12 +16,6 @@ _WORK_PER_THREAD, _WORK_PER_SHARING_THREAD = 5_000_000, 2_000_000
 _OUTWEIGHING = 2
 # and when this share of the work is in kernels of at least this many multiply-adds.
 _DIVISIBLE_SHARE, _LEAST_DIVIDED = 0.8, 200_000
-# The master weights, two optimizer slots, the best epoch's copy and the file's own.
-_WEIGHT_COPIES = 5
-# The input file, the patched copy, and its bytes.
-_FILE_COPIES = 3
-# For each value: as float32, and while it is dequantized in float64.
-_FLOAT_BYTES, _DECODING_BYTES = 4, 16
 
 
 @dataclass(frozen=True)
@@ -57,7 +48,7 @@ def _work_of(graph: TrainableGraph, operation: TrainableOperation) -> int:
 def choose_sizing(plan: Plan, runs: int, threads: int, micro_batch: int | None = None) -> Sizing:
     """For batches of up to `runs` runs."""
     one, two = (plan_arena(plan.schedule_to_size, rows).size for rows in (1, 2))
-    per_run, weights = max(1, two - one), _FLOAT_BYTES * sum(each.size for each in _multiplied_constants(plan))
+    per_run, weights = max(1, two - one), _multiplied_bytes(plan)
     work = runs * multiply_adds(plan.graph)
     most_threads = max(1, min(threads, work // _WORK_PER_SHARING_THREAD))
     wants_sharing = weights > _OUTWEIGHING * per_run or most_threads >= 2 * runs
@@ -74,54 +65,17 @@ def choose_sizing(plan: Plan, runs: int, threads: int, micro_batch: int | None =
     return Sizing(threads, min(micro_batch, per_lane), shared)
 
 
-def _multiplied_constants(plan: Plan) -> list[Operand]:
-    """Without the tables of which a run reads only some rows."""
-    calls = (call for call in plan.schedule.forward if call.function.divides)
-    keys = {key for call in calls for key in call.inputs.values() if key.role is Role.CONSTANT}
-    return [plan.graph.operands[key.number] for key in keys]
+def _multiplied_bytes(plan: Plan) -> int:
+    """Of the weights as they are held, without the tables of which a run reads only some rows."""
+    sizes = {}
+    for call in (call for call in plan.schedule.forward if call.function.divides):
+        for position, index in call.operation.inputs.items():
+            if (operand := plan.graph.operands[index]).data is not None:
+                sizes[index] = operand.size * plan.real.itemsize if position in call.inputs else operand.data.nbytes
+    return sum(sizes.values())
 
 
 def _divisible_work(plan: Plan, runs: int) -> int:
     """The multiply-adds of the calls that are large enough for threads to share."""
     works = (runs * _work_of(plan.graph, call.operation) for call in plan.schedule.forward if call.function.divides)
     return sum(work for work in works if work >= _LEAST_DIVIDED)
-
-
-def memory_needed(plan: Plan, sizing: Sizing, arena: Arena, weight_bytes: int) -> int:
-    """While it runs. `weight_bytes` are those of the weights that train."""
-    keys = {key for call in plan.schedule.forward for key in call.inputs.values() if key.role is Role.CONSTANT}
-    constants = _widened_bytes(plan.graph.operands[key.number] for key in keys)
-    return sizing.lanes * (arena.size + weight_bytes) + _WEIGHT_COPIES * weight_bytes + constants
-
-
-def memory_to_write(graph: TrainableGraph, file_bytes: int, updated: Collection[int]) -> int:
-    """While the trained file is made and scored."""
-    read = {index for operation in graph.operations for index in operation.inputs.values()}
-    constants = [graph.operands[index] for index in read if graph.operands[index].is_constant]
-    changed = sum(graph.operands[index].dense().nbytes for index in updated)
-    return _FILE_COPIES * file_bytes + changed + _widened_bytes(constants)
-
-
-def _widened_bytes(constants: Iterable[Operand]) -> int:
-    """Layers read float32. Dense constants of that type are the file's own bytes; the largest other needs scratch."""
-    sizes = [
-        each.size
-        for each in constants
-        if each.is_real and (each.type != "float32" or each.sparse_positions is not None)
-    ]
-    return _FLOAT_BYTES * sum(sizes) + _DECODING_BYTES * max(sizes, default=0)
-
-
-def check_writing_fits(graph: TrainableGraph, file_bytes: int, updated: Collection[int]) -> None:
-    require_memory(memory_to_write(graph, file_bytes, updated), "Writing and scoring the trained model", "")
-
-
-def check_weights_fit(weight_bytes: int) -> None:
-    require_memory((_WEIGHT_COPIES + 1) * weight_bytes, "Training these weights", "Train fewer layers.")
-
-
-def check_memory(plan: Plan, sizing: Sizing, arena: Arena, weight_bytes: int) -> None:
-    fewer = ["threads"] * (sizing.lanes > 1) + ["samples at a time"] * (sizing.micro_batch > 1)
-    fewer += ["trained layers"] * bool(weight_bytes)
-    advice = f"It would need less with fewer {' or '.join(fewer)}." if fewer else ""
-    require_memory(memory_needed(plan, sizing, arena, weight_bytes), "The plan", advice)

@@ -10,8 +10,7 @@ from onert_cli.compiler.exports import compiler_of, is_training_step
 from onert_cli.compiler.state import make_explicit
 from onert_cli.compiler.variables import READ
 from onert_cli.formats.post_process import POST_PROCESS
-from onert_cli.ir import Graph, Model, Operation
-from onert_cli.ir.operand import SUPPORTED_TYPES
+from onert_cli.ir import Graph, Model, Operand, Operation
 
 # Operators that the compiler replaces by the subgraphs that these options name.
 INLINED = {
@@ -71,7 +70,7 @@ def find_blockers(model: Model, wanted: Iterable[int]) -> list[str]:
             opcodes[operation.opcode] += 1
             continue
         for index in (*operation.inputs, *operation.outputs):
-            if index is not None and graph.operands[index].type not in _types_taken_by(operation):
+            if index is not None and not _is_taken(graph.operands[index], operation):
                 types.setdefault(graph.operands[index].type, graph.operands[index].name)
     blockers = [f"Unsupported tensor type {kind} (first in '{name}')." for kind, name in types.items()]
     if unknown := [f"{opcode} (x{count})" for opcode, count in opcodes.items()]:
@@ -79,9 +78,9 @@ def find_blockers(model: Model, wanted: Iterable[int]) -> list[str]:
     return [*explicit.faults, *blockers]
 
 
-def _types_taken_by(operation: Operation) -> frozenset[str]:
+def _is_taken(operand: Operand, operation: Operation) -> bool:
     passes_lists = operation.opcode in TENSOR_LISTS or operation.opcode == "WHILE"
-    return SUPPORTED_TYPES | {"variant"} if passes_lists else SUPPORTED_TYPES
+    return operand.is_supported or (passes_lists and operand.type == "variant")
 
 
 def reachable_ends(model: Model) -> list[int]:

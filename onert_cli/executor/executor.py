@@ -9,10 +9,11 @@ import numpy as np
 
 from onert_cli.backends.function import Step
 from onert_cli.backends.registry import Role
+from onert_cli.compiler.footprint import check_memory
 from onert_cli.compiler.memory import plan_arena
 from onert_cli.compiler.passes import TRAIN
 from onert_cli.compiler.plan import Plan
-from onert_cli.compiler.sizing import Sizing, check_memory
+from onert_cli.compiler.sizing import Sizing
 from onert_cli.executor.binding import Binding, aligned_zeros
 from onert_cli.executor.parameters import Parameters
 from onert_cli.executor.profile import Profile
@@ -34,7 +35,7 @@ class Executor:
         self.parameters = parameters
         self.profile: Profile | None = None
         self.arena = plan_arena(plan.schedule, sizing.micro_batch)
-        check_memory(plan, sizing, self.arena, 0 if parameters is None else parameters.master.nbytes)
+        check_memory(plan, sizing, self.arena)
         self.constants = self._gather_constants()
         # Each lane sums its own micro-batches' weight gradients, so that no layer needs a barrier.
         self.gradients = [parameters.zeros() for _ in range(sizing.lanes)] if parameters else []

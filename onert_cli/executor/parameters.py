@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from onert_cli.compiler.footprint import check_weights_fit
 from onert_cli.compiler.scales import find_rescalable
-from onert_cli.compiler.sizing import check_weights_fit
 from onert_cli.executor.binding import aligned_zeros
 from onert_cli.ir import Array, Model, Operand, TensorId, TrainableGraph
 from onert_cli.ir.codecs import BiasCodec, Codec, IntegerCodec, make_codec
@@ -47,8 +47,8 @@ class Parameters:
         return {index: flat[span].reshape(self._operands[index].shape) for index, span in self.spans.items()}
 
     def listing(self) -> list[list[int]]:
-        """Each tensor's subgraph, index and size, in the order of `master`."""
-        return [[*(operand.origin or ()), operand.size] for operand in self._operands.values()]
+        """Each tensor's subgraph, index and size, in the order of `master`. An adapter's subgraph is -1."""
+        return [[*(operand.origin or (-1, index)), operand.size] for index, operand in self._operands.items()]
 
     def zeros(self) -> Array:
         return aligned_zeros(len(self.master), self.master.dtype)
@@ -57,14 +57,15 @@ class Parameters:
         """Back to the file's values."""
         for codec in self.codecs.values():
             codec.reset()
-            release(codec.operand.dense())
+            release(codec.operand.data)
 
     def changed_tensors(self) -> dict[TensorId, Operand]:
-        """What to write back. A tensor that would be stored as it already is is left out."""
+        """What to write back. Without adapters, and tensors that would be stored as they already are."""
         changed = {}
         for index, codec in self.codecs.items():
-            before, after = self._operands[index], codec.encode()
-            assert before.origin is not None
+            if (before := self._operands[index]).origin is None:
+                continue
+            after = codec.encode()
             if not np.array_equal(before.dense(), after.dense()) or before.quantization != after.quantization:
                 changed[before.origin] = after
         return changed

@@ -13,16 +13,17 @@ from onert_cli.formats.reader import ModelFile, decode_model
 from onert_cli.formats.rebuild import rebuild
 from onert_cli.formats.schema import Schema
 from onert_cli.ir import Model
+from onert_cli.ir.mapping import Content
 
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 # A flatbuffer ends at 2 GB. Well under that, weights go inside it: onert cannot use the others.
 _INLINE_BYTES = 2**31 - 2**26
 
 
-def convert(file: ModelFile, target_format: str) -> bytes:
+def convert(file: ModelFile, target_format: str) -> Content:
     """The same model as "circle" or "tflite". All that the target lacks is named in one ModelError."""
     if target_format == file.format:
-        return file.content[:]
+        return file.content
     target, root = MODEL_SCHEMAS[target_format], decode_model(file.content).root
     for code in root["operator_codes"]:
         number = builtin_code(code)

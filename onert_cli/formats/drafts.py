@@ -104,7 +104,7 @@ def _tensor_table(root: Table, operand: Operand, has_rank: bool) -> Table:
     if not buffers:
         buffers.append(Table(schema, "Buffer"))
     # A computed tensor gets an empty buffer of its own, since onert reads buffer 0 like any other.
-    data = {} if operand.data is None else {"data": np.frombuffer(operand.data.tobytes(), np.uint8)}
+    data = {} if operand.data is None else {"data": operand.stored_bytes()}
     buffers.append(Table(schema, "Buffer", data))
     values: dict[str, Any] = {
         "name": operand.name.encode(),

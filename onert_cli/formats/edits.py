@@ -9,6 +9,7 @@ from onert_cli.errors import ModelError
 from onert_cli.formats.flatbuffer import Table
 from onert_cli.formats.reader import ModelFile
 from onert_cli.ir import Array, Operand, TensorId
+from onert_cli.ir.operand import INT4, levels_of
 
 
 class Edit(NamedTuple):
@@ -32,10 +33,6 @@ def tensor_table(root: Table, tensor: TensorId) -> Table:
     return table
 
 
-def _bytes(values: Array) -> Array:
-    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-
-
 def _tensor_edits(file: ModelFile, root: Table, tensor: TensorId, new: Operand) -> Iterator[Edit]:
     old, table = file.model.operand(tensor), tensor_table(root, tensor)
     _check_replacement(old, new)
@@ -43,11 +40,16 @@ def _tensor_edits(file: ModelFile, root: Table, tensor: TensorId, new: Operand) 
         yield Edit(table, "shape", np.array(new.shape, np.int32))
     if (new.shape, new.signature) != (old.shape, old.signature) and (new.signature or old.signature):
         yield Edit(table, "shape_signature", _signature(new))
-    if new.data is not None and old.data is not None and not np.array_equal(_bytes(new.data), _bytes(old.data)):
-        yield Edit(table, "data", _bytes(new.data))
+    if new.is_constant and not np.array_equal(content := new.stored_bytes(), old.stored_bytes()):
+        yield Edit(table, "data", content)
     if new.quantization is None or new.quantization == old.quantization:
         return
-    if old.quantization is None or old.quantization.is_implied:
+    if new.quantization.block:
+        scales = tensor_table(root, tensor._replace(tensor=table["quantization"]["details"]["scales"]))
+        yield Edit(
+            scales, "data", new.quantization.scale.astype(scales.member("type").lower()).reshape(-1).view(np.uint8)
+        )
+    elif old.quantization is None or old.quantization.is_implied:
         # LiteRT refuses a bias whose stated scale is too far from the product, so a grown one is spelled out.
         scale = new.quantization.scale.astype(np.float32)
         stated = {"scale": scale, "zero_point": np.zeros(scale.size, np.int64)}
@@ -66,9 +68,18 @@ def _check_replacement(old: Operand, new: Operand) -> None:
         fault = "a sparse tensor cannot change its shape"
     elif new.data is not None:
         count = new.size if old.sparse_positions is None else old.sparse_positions.size
-        if (new.data.dtype.name, new.data.size) != (new.type, count):
-            fault = f"expected {count} values of {new.type}, found {new.data.size} of {new.data.dtype}"
-    if new.quantization is not None:
+        data = new.dense() if new.type == INT4 else new.data
+        if (data.dtype.name, data.size) != (new.storage, count):
+            fault = f"expected {count} values of {new.type}, found {data.size} of {data.dtype}"
+        elif (
+            new.type == INT4
+            and data.size
+            and not levels_of(INT4).min <= data.min() <= data.max() <= levels_of(INT4).max
+        ):
+            fault = f"its values do not fit {INT4}"
+    if new.quantization is not None and new.quantization.block:
+        fault = fault if new.shape == old.shape else "a tensor in blocks cannot change its shape"
+    elif new.quantization is not None:
         scale, axis = new.quantization.scale.astype(np.float32), new.quantization.axis
         if not np.all(np.isfinite(scale) & (scale > 0)):
             fault = "its scales must be finite and positive"
@@ -98,7 +109,7 @@ def _quantization_edits(table: Table, old: Operand, new: Operand) -> Iterator[Ed
     if new.quantization.per_channel and new.quantization.axis != old.quantization.axis:
         yield Edit(table, "quantized_dimension", new.quantization.axis)
 
-    stored = np.iinfo(new.type)
+    stored = levels_of(new.type)
     # Signed weights are symmetric: they leave out the lowest integer.
     lowest = -stored.max if new.is_constant and stored.min else stored.min
     for name, bound, widest in (("min", lowest, np.min), ("max", stored.max, np.max)):

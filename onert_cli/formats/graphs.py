@@ -72,7 +72,7 @@ def _graph(table: Table, number: int, opcodes: Sequence[str], reader: OperandRea
     operands, given = [], set(inputs)
     for index, tensor in enumerate(tensors):
         with located(f"tensor {index} ({tensor.text('name')!r})"):
-            operand = reader.read(tensor, TensorId(number, index), index in computed)
+            operand = reader.read(tensors, TensorId(number, index), index in computed)
             if reader.has_values(tensor) or operand.is_constant or (operand.is_variable and index not in results):
                 given.add(index)
         operands.append(operand)

@@ -83,8 +83,8 @@ def save_model(file: ModelFile, changed: ModelFile, path: PathLike, beside: Mapp
         return
     content = convert(changed, output_format(file, path))
     if container is not None:
-        content = container.holding(content, beside or {})
+        content = container.holding(content[:], beside or {})
     elif is_c_source(Path(path)):
         kept = source_to_keep(file, path)
-        content = kept.holding(content) if kept else new_c_source(Path(path), content)
-    write_atomically(path, content)
+        content = kept.holding(content[:]) if kept else new_c_source(Path(path), content[:])
+    write_atomically(path, memoryview(content))

@@ -54,17 +54,17 @@ class ModelFile:
     def fed_back(self, pairs: tuple[tuple[int, int], ...]) -> "ModelFile":
         return replace(self, model=replace(self.model, feedback=pairs))
 
-    def reread(self, content: bytes) -> "ModelFile":
+    def reread(self, content: Content) -> "ModelFile":
         """A changed copy of this file, entered by the same signature."""
         return read_model(content).entered_at(self.model.entry).fed_back(self.model.feedback)
 
 
-def read_model(source: PathLike | bytes, member: str | None = None, may_be_bare: bool = False) -> ModelFile:
+def read_model(source: PathLike | Content, member: str | None = None, may_be_bare: bool = False) -> ModelFile:
     """Load and validate a circle or TFLite model, bare or in a container. Whatever is wrong is a ModelError.
 
     `member` chooses among the models of a bundle or a C source file. Unless `may_be_bare`, it must have some.
     """
-    if isinstance(source, bytes):
+    if isinstance(source, Content):
         with located("the model"):
             return parse_model("the model", source)
     path = Path(source)

@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from tempfile import gettempdir
 from types import MappingProxyType
 
 import numpy as np
 
+from onert_cli.errors import ModelError, OnertTrainError
 from onert_cli.formats import archive
 from onert_cli.formats.edits import Edit, list_edits, tensor_table
 from onert_cli.formats.flatbuffer import Table
@@ -13,8 +16,8 @@ from onert_cli.formats.graphs import located
 from onert_cli.formats.memory_plans import refit_memory_plans
 from onert_cli.formats.reader import ModelFile, decode_model
 from onert_cli.formats.rebuild import attach, check_rebuildable, rebuild
-from onert_cli.ir import Operand, TensorId
-from onert_cli.ir.mapping import require_unchanged
+from onert_cli.ir import Array, Operand, TensorId
+from onert_cli.ir.mapping import Content, joined, release, require_unchanged
 
 _NOTHING: Mapping[str, bytes] = MappingProxyType({})
 _QUANTIZATION_VECTORS = ("scale", "zero_point", "min", "max")
@@ -25,7 +28,7 @@ def write_model(
     tensors: Mapping[TensorId, Operand],
     metadata: Mapping[str, bytes] = _NOTHING,
     attachments: Mapping[str, bytes] = _NOTHING,
-) -> bytes:
+) -> Content:
     """The file with tensors replaced, and with metadata entries and members of its zip replaced or added."""
     with located(file.name):
         require_unchanged(file.content)
@@ -45,25 +48,39 @@ def write_model(
         return rebuild(file, root, attachments)
 
 
-def _patch(file: ModelFile, tensors: Mapping[TensorId, Operand], metadata: Mapping[str, bytes]) -> bytes | None:
+def _patch(file: ModelFile, tensors: Mapping[TensorId, Operand], metadata: Mapping[str, bytes]) -> Content | None:
     """None unless every new value fits over its old one."""
     ownership = _Ownership(file, file.flatbuffer.root)
-    parts: list[memoryview] = []
-    end, old = 0, memoryview(file.content)
+    parts: list[Array] = []
+    end, old = 0, np.frombuffer(file.content, np.uint8)
     groups = _group_equal_data(list_edits(file, file.flatbuffer.root, tensors, metadata))
     places = {ownership.place_for(group): group[0].value for group in groups}
     if None in places:
         return None
     for start in sorted(filter(None, places)):
-        parts += old[end:start], np.ascontiguousarray(places[start]).data
+        parts += old[end:start], np.ascontiguousarray(places[start]).view(np.uint8)
         end = start + places[start].nbytes
-    return b"".join([*parts, old[end:]])
+    try:
+        return joined([*parts, old[end:]])
+    except OSError as error:
+        advice = "Set TMPDIR to a folder with room for it."
+        raise OnertTrainError(f"Cannot keep the trained model in {gettempdir()}: {error.strerror}. {advice}") from None
+    finally:
+        release(old)
 
 
 def check_writable(file: ModelFile, tensors: Collection[TensorId], rebuilds: bool = False) -> None:
     """Raise if new values for `tensors` could not be written. `rebuilds`: shapes or metadata change too."""
     root = file.flatbuffer.root
     ownership = _Ownership(file, root)
+
+    @cache
+    def scale_users(subgraph: int) -> Counter[int]:
+        details = (
+            each["quantization"] and each["quantization"]["details"] for each in root["subgraphs"][subgraph]["tensors"]
+        )
+        return Counter(each["scales"] for each in details if each and each.kind == "BlockwiseQuantization")
+
     vectors = []
     for tensor in tensors:
         operand, table = file.model.operand(tensor), tensor_table(root, tensor)
@@ -72,6 +89,11 @@ def check_writable(file: ModelFile, tensors: Collection[TensorId], rebuilds: boo
         if not operand.is_real or (operand.quantization is not None and operand.quantization.is_implied):
             # A bias that may come to need a scale of its own.
             rebuilds |= operand.type in ("int32", "int64")
+        elif operand.quantization is not None and operand.quantization.block:
+            scales = table["quantization"]["details"]["scales"]
+            if scale_users(tensor.subgraph)[scales] > 1:
+                raise ModelError(f"'{operand.name}' cannot be trained: it shares the scales of its blocks.")
+            vectors.append((tensor_table(root, tensor._replace(tensor=scales)), "data"))
         elif operand.quantization is not None:
             quantization = table["quantization"]
             vectors += [(quantization, name) for name in _QUANTIZATION_VECTORS if quantization[name].size]

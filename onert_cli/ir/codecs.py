@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onert_cli.ir.operand import SMALLEST_SCALE, Array, Operand, nearest_scale
+from onert_cli.ir.operand import INT4, SMALLEST_SCALE, Array, Operand, levels_of, nearest_scale
 
 _FLOAT16_MAX, _FLOAT32_MAX = float(np.finfo(np.float16).max), float(np.finfo(np.float32).max)
 # Half of what an int32 accumulator holds, which leaves the other half for the products; and Vela's 40 bits.
 _BIAS_LIMITS = {"int32": 2.0**30, "int64": 2.0**39 - 1}
+# A block of zeros has a scale of 0.
+_LEAST_DIVISOR = np.finfo(np.float32).smallest_subnormal
+_LARGEST_BLOCK_SCALE = 65280.0
 # In steps: how far a value may lie from a level and surely round to it, and how far it starts from it at most.
 _WITHIN_STEP, _DITHER = 0.49, 0.45
 
@@ -18,6 +21,8 @@ _WITHIN_STEP, _DITHER = 0.49, 0.45
 class Grid(NamedTuple):
     """Values are the levels from `low` to `high` times a scale, which broadcasts over them."""
 
+    master: Array
+    values: Array
     scale: Array
     low: float
     high: float
@@ -33,6 +38,8 @@ class Codec:
     def __init__(self, operand: Operand, master: Array) -> None:
         self.operand = operand
         self.master = self.values = master
+        # With this, `encode` takes a weight to the further of its two integers with a chance of how near it is to that.
+        self.chance: np.random.Generator | None = None
         self._pruned = None if operand.sparse_positions is None else operand.dense() == 0
 
     @property
@@ -48,6 +55,10 @@ class Codec:
         if self._pruned is not None:
             np.copyto(self.master, 0, where=self._pruned)
 
+    def grid(self) -> Grid | None:
+        """All that `project` goes by, if it only rounds to integers."""
+        return None
+
     def encode(self) -> Operand:
         return self._stored(self.master)
 
@@ -56,9 +67,9 @@ class Codec:
         data = dense if positions is None else dense.reshape(-1)[positions]
         if self.operand.quantization is not None:
             # As floats, the ends of the widest types round to values that would wrap around.
-            ends = np.iinfo(self.operand.type)
+            ends = levels_of(self.operand.type)
             data = np.clip(np.asarray(data, np.float64), ends.min, np.nextafter(ends.max + 1.0, 0))
-        return replace(self.operand, data=np.asarray(data).astype(self.operand.type))
+        return replace(self.operand, data=np.asarray(data).astype(self.operand.storage))
 
 
 class Float16Codec(Codec):
@@ -118,11 +129,11 @@ class IntegerCodec(Codec):
         self._within_channel = tuple(
             axis for axis in range(master.ndim) if not self.quantization.per_channel or axis != self.quantization.axis
         )
-        limits = np.iinfo(operand.type)
+        limits = levels_of(operand.type)
         # Fast kernels count on weights that leave out the lowest integer: int8 from -127, and uint8 from 1.
         # A file that already breaks this is left to.
         has_usual_zero = self._zero.all() if limits.min == 0 else not self._zero.any()
-        is_narrow = has_usual_zero and limits.min not in operand.data
+        is_narrow = has_usual_zero and limits.min not in (operand.dense() if operand.type == INT4 else operand.data)
         self._low = np.asarray(limits.min + is_narrow - self._zero, np.float32)
         self._high = np.asarray(limits.max - self._zero, np.float32)
         # A zero point at the end of the range leaves that side no room at any scale.
@@ -158,13 +169,14 @@ class IntegerCodec(Codec):
         return scale.astype(np.float32)
 
     def grid(self) -> Grid | None:
-        """What `project` goes by, unless weights are pruned or the channels differ in more than their scale."""
+        """None if weights are pruned, or the channels differ in more than their scale."""
         if self._pruned is not None or np.ptp(self._zero):
             return None
         low, high, *per_end = (float(each.flat[0]) for each in (self._low, self._high, self._per_top, self._per_bottom))
         scale = np.array(np.maximum(self._scale, SMALLEST_SCALE), ndmin=self.master.ndim)
         ends = np.array([low, high], np.float32) + np.array([-_WITHIN_STEP, _WITHIN_STEP], np.float32)
-        return Grid(scale, low, high, per_end if self.may_rescale else [], [np.asarray(end * scale) for end in ends])
+        reach = [np.asarray(end * scale) for end in ends]
+        return Grid(self.master, self.values, scale, low, high, per_end if self.may_rescale else [], reach)
 
     def project(self) -> None:
         super().project()
@@ -179,9 +191,46 @@ class IntegerCodec(Codec):
         self.values *= scale
 
     def encode(self) -> Operand:
-        scale = self.scale()
-        steps = np.clip(np.rint(self.master / self._spread(scale)), self._low, self._high)
+        return self.encode_at(self.scale())
+
+    def encode_at(self, scale: Array) -> Operand:
+        exact = self.master / self._spread(np.maximum(scale, _LEAST_DIVISOR))
+        if self.chance is not None:
+            exact += (2 * self.chance.random(exact.shape, np.float32) - 1) * _WITHIN_STEP
+        steps = np.clip(np.rint(exact), self._low, self._high)
         return replace(self._stored(steps + self._zero), quantization=replace(self.quantization, scale=scale))
+
+
+class BlockCodec(Codec):
+    """Each block is a channel. The file has their scales in float16, and XNNPACK keeps them in bfloat16."""
+
+    def __init__(self, operand: Operand, master: Array, may_rescale: bool) -> None:
+        super().__init__(operand, master)
+        by_blocks = operand.by_blocks()
+        self._inner = IntegerCodec(by_blocks, master.reshape(by_blocks.shape), may_rescale)
+        self.values = self._inner.values.reshape(master.shape)
+
+    def reset(self) -> None:
+        self._inner.reset()
+
+    def project(self) -> None:
+        self._inner.project()
+
+    def grid(self) -> Grid | None:
+        return self._inner.grid()
+
+    def encode(self) -> Operand:
+        quantization, needed = self.operand.quantization, self._inner.scale()
+        assert quantization is not None
+        # Upwards, to a number that both types hold.
+        coarse = ((needed.view(np.uint32) + 0xFFFF) & 0xFFFF0000).view(np.float32)
+        grown = coarse.clip(max=_LARGEST_BLOCK_SCALE).astype(np.float16).astype(np.float32)
+        scale = np.where(needed > self._inner.quantization.scale, grown, needed)
+        self._inner.chance = self.chance
+        data = self._inner.encode_at(scale).dense().reshape(self.operand.shape)
+        return replace(
+            self.operand, data=data, quantization=replace(quantization, scale=scale.reshape(quantization.scale.shape))
+        )
 
 
 class BiasCodec(Codec):
@@ -236,12 +285,14 @@ def make_codec(operand: Operand, master: Array, may_rescale: bool) -> Codec:
         return Float16Codec(operand, master) if operand.type == "float16" else Codec(operand, master)
     if operand.type in _BIAS_LIMITS:
         return BiasCodec(operand, master)
-    return IntegerCodec(operand, master, may_rescale)
+    return (BlockCodec if operand.quantization.block else IntegerCodec)(operand, master, may_rescale)
 
 
 def describe_scheme(operand: Operand) -> str:
     """Such as "float32", "sparse float16" or "int8 per-channel"."""
     words = ["sparse"] * (operand.sparse_positions is not None) + [operand.type]
-    if operand.quantization is not None:
+    if operand.quantization is not None and operand.quantization.block:
+        words.append(f"in blocks of {operand.quantization.block}")
+    elif operand.quantization is not None:
         words.append("per-channel" if operand.quantization.per_channel else "per-tensor")
     return " ".join(words) + ", typed uint8" * operand.typed_uint8

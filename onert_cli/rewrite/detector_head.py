@@ -12,6 +12,7 @@ from onert_cli.data.dataset import Dataset
 from onert_cli.data.naming import Port
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Array
+from onert_cli.ir.mapping import Content
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.problem import Problem
@@ -25,7 +26,7 @@ _RETAINED_PICTURES = 16
 
 def with_detector_head(
     file: ModelFile, problem: Problem, machine: Machine, training: Dataset, retained: Dataset | None
-) -> bytes:
+) -> Content:
     (task,) = problem.tasks
     assert isinstance(task, Detection)
     assert task.output.head is not None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onert_cli.ir import Array, Clamp, Model, Operand, Quantization
-from onert_cli.ir.operand import nearest_scale
+from onert_cli.ir.operand import levels_of, nearest_scale
 from onert_cli.rewrite.scale_rules import Bias, has_power_of_two_scale, rule_of, same_grid
 
 _ACTIVATION_TYPES = ("int8", "uint8", "int16")
@@ -162,9 +162,9 @@ def holding(operand: Operand, values: Array) -> Operand:
     scale, zero = (
         operand.quantization.spread(each, values.ndim) for each in (_scales(operand), operand.quantization.zero_point)
     )
-    limits = np.iinfo(operand.type)
+    limits = levels_of(operand.type)
     steps = np.clip(np.rint(values / scale) + zero, limits.min, limits.max)
-    return replace(operand, data=np.asarray(steps).astype(operand.type))
+    return replace(operand, data=np.asarray(steps).astype(operand.storage))
 
 
 def _scales(operand: Operand) -> Array:

@@ -71,6 +71,8 @@ def find_head(graph: Graph, output: int, classes: int) -> HeadSite:
         raise _refusal("its last layer's weights are computed, not stored")
     if stored.sparse_positions is not None:
         raise _refusal("its last layer is sparse")
+    if stored.quantization is not None and stored.quantization.block:
+        raise _refusal("its last layer is quantized in blocks")
     if stored.shape[0] != classes:
         raise _refusal(
             f"its last layer, of shape {list(stored.shape)}, does not have one row for each of {classes} classes"

@@ -13,6 +13,7 @@ from onert_cli.formats.output_metadata import describe_classes
 from onert_cli.ir import Array, Clamp, Graph, Operand, OperatorId, Quantization, Shape, TensorId
 from onert_cli.ir.codecs import BiasCodec, IntegerCodec, make_codec
 from onert_cli.ir.decisions import scores_behind
+from onert_cli.ir.mapping import Content
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.problem import Problem
@@ -37,7 +38,7 @@ def with_new_head(
     machine: Machine,
     training: Dataset,
     retained: Dataset | None,
-) -> bytes:
+) -> Content:
     if len(problem.tasks) != 1:
         raise UsageError("--classes and --add-classes take labels for exactly one output.")
     task = problem.tasks[0]
@@ -178,6 +179,6 @@ def _extended(operand: Operand, rows: int, kept: int, unset_scale: float) -> Ope
         )
     elif quantization is not None:
         zero = int(quantization.zero_point[0])
-    data = np.full((rows, *operand.shape[1:]), zero, operand.type)
+    data = np.full((rows, *operand.shape[1:]), zero, operand.storage)
     data[:kept] = operand.dense()[:kept]
     return replace(operand, shape=data.shape, signature=None, data=data, quantization=quantization)

@@ -6,15 +6,16 @@ batch normalization did for these networks before a converter folded it away. do
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from onert_cli.backends.train.layers.indexing import Lookup
 from onert_cli.backends.train.losses import huber, mean_absolute_error, mean_squared_error
+from onert_cli.compiler.adapters import Adapter
 from onert_cli.compiler.weights import Weight
 from onert_cli.data.dataset import Datasets
-from onert_cli.executor.paces import Centring, Pace
+from onert_cli.executor.paces import Centring, Pace, Paces
 from onert_cli.executor.parameters import sum_of_squares
 from onert_cli.ir import Array, TrainableGraph, TrainableOperation
 from onert_cli.network.machine import Machine
@@ -59,6 +60,16 @@ def calibrate(network: Network, machine: Machine, data: Datasets, weights: Seque
         with np.errstate(all="ignore"):
             paces |= rule.paces(index, alike, products.own_bias(index)) if alike else {}
     return paces
+
+
+def for_adapters(paces: Paces, graph: TrainableGraph, adapters: Sequence[Adapter]) -> Paces:
+    """The steps of a channel's weights add up, and B has fewer of them than the layer by the rank over its channels."""
+    boosted = dict(paces)
+    for adapter in adapters:
+        rank, channels = graph.operands[adapter.down.operand].shape
+        if isinstance(pace := paces[adapter.up.operand], Pace):
+            boosted[adapter.up.operand] = replace(pace, output_rates=pace.output_rates * math.sqrt(channels / rank))
+    return boosted
 
 
 def per_tensor_paces(graph: TrainableGraph, weights: Sequence[Weight], new_head: Sequence[Weight]) -> dict[int, float]:

@@ -38,6 +38,7 @@ _OPTIONS = (
     "frontend",
     "positive",
     "state",
+    "lora",
 )
 # Past this many values, only samples spread through the data are read, though never fewer than the least.
 _MOST_VALUES, _LEAST_SAMPLES = 1 << 24, 64

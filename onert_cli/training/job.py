@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from onert_cli.compiler.adapters import Adapter, adapt
 from onert_cli.compiler.selection import Selection, empty_selection_error, explain_cut_offs, select_weights
 from onert_cli.compiler.weights import Weight, WeightedLayer, find_layers
 from onert_cli.data.augmentation import augment
@@ -14,6 +15,7 @@ from onert_cli.errors import DataError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Array
+from onert_cli.ir.mapping import Content
 from onert_cli.network import advice
 from onert_cli.network.loader_choice import choose_loader
 from onert_cli.network.loading import Loader
@@ -62,10 +64,16 @@ class Job:
     # For the search, whose choice must not follow the seed.
     unseeded_augmentation: Callable[[int], Drawn] | None
     # Makes the model with a new head that starts from other samples.
-    head_maker: Callable[[Dataset], bytes] | None
+    head_maker: Callable[[Dataset], Content] | None
     test: Dataset | None
     # Whether a wake word's model is taught another word.
     changes_word: bool
+    # Those that are in `network`, and whose A and B are among the `weights`.
+    adapters: Sequence[Adapter] = ()
+
+    @property
+    def written_weights(self) -> list[Weight]:
+        return _written(self.weights, self.adapters)
 
     def count_parameters(self, weights: Sequence[Weight]) -> int:
         return sum(self.network.graph.operands[weight.operand].size for weight in weights)
@@ -76,6 +84,14 @@ class Job:
             return {}
         model = self.original.reread(self.head_maker(dataset.weighted())).model
         return {weight.operand: model.operand(weight.origin).values() for weight in self.new_head if weight.origin}
+
+
+def _written(weights: Sequence[Weight], adapters: Sequence[Adapter]) -> list[Weight]:
+    """Those of the file that get new values."""
+    return [
+        *(weight for weight in weights if weight.origin),
+        *(each for adapter in adapters for each in adapter.written),
+    ]
 
 
 def asked_head(options: FitOptions) -> NewHead | None:
@@ -124,7 +140,7 @@ def prepare_job(
     if options.add_classes:
         baseline = Network.build(file, problem)
     layers = find_layers(start.model, network.graph, network.losses)
-    weights = select_weights(layers, selection)
+    weights: Sequence[Weight] = select_weights(layers, selection)
     if not weights:
         raise empty_selection_error(layers)
     for dataset in filter(None, (training, validation, retained, test)):
@@ -137,7 +153,13 @@ def prepare_job(
         start, network = widened.file, widened.network
         layers = find_layers(start.model, network.graph, network.losses)
         weights = select_weights(layers, selection)
-    followers = Followers(start.model, [weight.origin for weight in weights if weight.origin])
+    new_head = _head_weights(file, task, layers) if head else ()
+    adapters: Sequence[Adapter] = ()
+    if options.lora is not None:
+        adapted = adapt(network.graph, layers, weights, options.lora, new_head, options.seed)
+        network, weights, adapters = replace(network, graph=adapted.graph), adapted.weights, adapted.adapters
+        events.note(adapted.note(options.lora))
+    followers = Followers(start.model, [each.origin for each in _written(weights, adapters) if each.origin])
     class_weights = choose_class_weights(options, settings, problem.tasks, training)
     for warning in (
         *explain_cut_offs(layers),
@@ -160,7 +182,7 @@ def prepare_job(
         baseline,
         layers,
         weights,
-        _head_weights(file, task, layers) if head else (),
+        new_head,
         bool(options.add_classes),
         class_weights,
         kinds,
@@ -170,6 +192,7 @@ def prepare_job(
         head_maker,
         test,
         word.is_new,
+        adapters,
     )
 
 

@@ -11,6 +11,7 @@ from onert_cli.backends.train.layers.base import Reshaping
 from onert_cli.backends.train.layers.convolution import DepthwiseConv2D, GroupedConvolution, TransposedConvolution
 from onert_cli.backends.train.layers.linear import Affine, BatchMatMul, FullyConnected
 from onert_cli.backends.train.layers.lstm import UnidirectionalSequenceLstm
+from onert_cli.compiler.adapters import JOINS_ADAPTER
 from onert_cli.ir import Array, Shape, TrainableGraph, TrainableOperation
 from onert_cli.training.probes import Probe, by_channel, by_tap
 
@@ -145,12 +146,20 @@ class Products:
             lengths = (groups, channels // groups, layer.window.cells, shape[inputs])
             layout = Layout(lengths, tuple(sorted(range(4), key=places.__getitem__)))
             average = by_tap(layer.window, isinstance(layer, TransposedConvolution))
-        x, y = Probe(operation.inputs[layer.data_position], average), Probe(operation.outputs[0], by_channel(channels))
+        x, y = (
+            Probe(operation.inputs[layer.data_position], average),
+            Probe(self._whole_output(operation), by_channel(channels)),
+        )
         if layer.bias_position in operation.inputs:
             bias = self._stored_bias(operation, operation.inputs[layer.bias_position], channels)
         else:
             bias = self._following_bias(operation, channels)
         return Product(operation, layout, self._if_varying(x), self._if_varying(replace(y, before_clamp=True)), bias)
+
+    def _whole_output(self, operation: TrainableOperation) -> int:
+        """An adapter starts at zero, and is to move channels as its layer's weights would."""
+        joins = (each for each in self.readers[operation.outputs[0]] if each.options.get(JOINS_ADAPTER))
+        return next(joins, operation).outputs[0]
 
     def _matrix(self, operation: TrainableOperation, layer: BatchMatMul, position: int) -> Product:
         *_, height, width = layer.output_shapes[0]

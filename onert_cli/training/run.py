@@ -15,6 +15,7 @@ from onert_cli.ir import Operand, TensorId
 from onert_cli.network.machine import Machine
 from onert_cli.options import FitOptions
 from onert_cli.results import Epoch, LayerTiming, Score, Search
+from onert_cli.rewrite.merging import explain_clipping, merge_adapters
 from onert_cli.training.checkpoint import Checkpoint, SavedRun
 from onert_cli.training.cluster import Cluster
 from onert_cli.training.fingerprint import require_same_run, take_fingerprint
@@ -77,7 +78,11 @@ class Run:
             )
         settled, parameters, progress, timings = self._run(workshop, choice, checkpoint, on_settled)
         keeps_start = settled.settings.keep == "best" and not progress.best_epoch and bool(job.new_head)
-        changed = {} if keeps_start else parameters.changed_tensors()
+        graph, values = job.network.graph, parameters.views(parameters.master)
+        merged = merge_adapters(job.file.model, graph, job.adapters, values, self.settings.seed)
+        for warning in explain_clipping(graph, job.adapters, values, merged):
+            self.events.warn(warning)
+        changed = {} if keeps_start else parameters.changed_tensors() | merged
         require_runnable_scales(job.network.graph, changed, settled.settings.against_divergence())
         return Trained(settled, changed, workshop.paces, progress.history, progress.best_epoch, timings)
 

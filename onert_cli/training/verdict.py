@@ -20,6 +20,7 @@ from onert_cli.training.run import Trained
 # An epoch's loss wavers by less than this factor when the rate is right.
 _RISE, _NOTICEABLE_RISE = 1.1, 1.02
 _NEW_HEAD_ALLOWANCE = 0.1
+_NEGLIGIBLE_LOSS = 0.01
 
 
 def score_start(job: Job, machine: Machine, scored: Dataset, events: Events) -> list[Score]:
@@ -42,12 +43,25 @@ def score_start(job: Job, machine: Machine, scored: Dataset, events: Events) -> 
     return [before, score_network(job.network, machine, scored, events, "Scoring the new head")]
 
 
+def _explain_merging(job: Job, trained: Trained, after: Score) -> Iterator[str]:
+    """Epochs are scored with their adapters beside the weights, and `after` with them rounded in."""
+    epoch = trained.best_epoch if trained.settled.settings.keep == "best" else len(trained.history)
+    unmerged = trained.history[epoch - 1].get("val_loss") if job.adapters and epoch else None
+    if unmerged is not None and loss_of(after) > _RISE * unmerged + _NEGLIGIBLE_LOSS:
+        yield (
+            f"Merging the adapters into rounded weights took the validation loss from {unmerged:.4g} to "
+            f"{loss_of(after):.4g}. Without --lora, training allows for that rounding."
+        )
+
+
 def judge(
     job: Job, trained: Trained, starts: Sequence[Score], after: Score, samples: int, options: FitOptions, events: Events
 ) -> str | None:
     """Warns about a poor result, and says why if it must not be written."""
     if not trained.settled.settings.epochs:
         return None
+    for warning in _explain_merging(job, trained, after):
+        events.warn(warning)
     tasks, weights = job.problem.tasks, job.class_weights
     before = max(starts, key=lambda start: merit(tasks, start, weights))
     reached, needed = merit(tasks, after, weights), merit(tasks, before, weights)

@@ -11,7 +11,7 @@ from onert_cli.executor.paces import Paces
 from onert_cli.executor.parameters import Parameters
 from onert_cli.network.front_cache import cache_front
 from onert_cli.network.machine import Machine
-from onert_cli.training.calibration import calibrate, per_tensor_paces
+from onert_cli.training.calibration import calibrate, for_adapters, per_tensor_paces
 from onert_cli.training.cluster import Cluster
 from onert_cli.training.job import Job
 from onert_cli.training.settings import FIRST_RULES, RELATIVE_ADAM, Settings
@@ -37,7 +37,8 @@ class Workshop:
             return {}
         if self.settings.rules == FIRST_RULES:
             return per_tensor_paces(job.network.graph, job.weights, job.new_head)
-        return self.cluster.ask_first(lambda: calibrate(job.network, self.machine, job.data, job.weights))
+        paces = self.cluster.ask_first(lambda: calibrate(job.network, self.machine, job.data, job.weights))
+        return for_adapters(paces, job.network.graph, job.adapters)
 
     def trainer(self, head_only: bool = False) -> tuple[Trainer, Datasets]:
         """With a frozen front, the data is what that front gives."""

@@ -113,7 +113,6 @@ def test_quantization_as_deployed_files_have_it():
 @pytest.mark.parametrize(
     ("file_format", "change", "name"),
     [
-        ("tflite", {"type": 17}, "int4"),
         ("tflite", {"type": 19}, "int2"),
         ("tflite", {"type": 99}, "unknown_99"),
         ("circle", {"type": -2}, "ggml_q4_0"),

@@ -171,3 +171,30 @@ def test_losses(kernels, formula, has_gaps, layout):
     for ours, reference in zip(run(load_kernels(kernels), "float32"), run(Kernels(), "float64"), strict=True):
         assert np.isfinite(ours).all()
         np.testing.assert_allclose(ours, reference, rtol=0, atol=3e-6 * np.abs(reference).max())
+
+
+@pytest.mark.parametrize("columns", [8, 24, 32, 2056])
+@pytest.mark.parametrize(
+    ("dtype", "zero", "scales"),
+    [
+        ("int8", 0, 70),
+        ("int8", -3, 1),
+        ("uint8", 131, 1),
+        ("uint8", 7, 70),
+        ("int4", 0, 70),
+        ("int4", 0, 0),
+        ("float16", 0, 0),
+    ],
+)
+def test_widening_gives_the_values_that_numpy_does(kernels, dtype, zero, scales, columns):
+    """With 0 scales, int4 is in blocks. Random bytes are every kind of float16, NaN and subnormals too."""
+    stored = np.random.default_rng(columns).integers(256, size=(70, columns * 2), dtype=np.uint8)
+    data = stored[:, : columns // 2].copy() if dtype == "int4" else stored.view(dtype)[:, :columns].copy()
+    shape = (scales,) if scales else (70, columns // 8)
+    quantization = Quantization(np.abs(floats(*shape)), np.full(shape, zero), block=0 if scales else 8)
+    operand = Operand("w", (70, columns), dtype, data, None if dtype == "float16" else quantization)
+    step = load_kernels(kernels).widen(target := np.empty((1, 70, columns), np.float32), operand)
+    assert getattr(step, "__name__", None) != "<lambda>"
+    step()
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(target[0], operand.values())

@@ -69,6 +69,19 @@ class ModelBuilder:
         self.model.buffers.append(buffer)
         return self.tensor(values.shape, values.dtype, buffer=len(self.model.buffers) - 1, **details)
 
+    def int4(self, levels, scale, block=0, **details):
+        """With a `block`, `scale` is [rows, blocks]."""
+        halves = np.append(levels, [0] * (np.size(levels) % 2)).astype(np.int64) & 15
+        index = self.constant(halves[::2] + 16 * halves[1::2], "uint8", scale=None if block else scale, **details)
+        tensor = self.graph.tensors[index]
+        tensor.shape, tensor.type = list(np.shape(levels)), self.schema.TensorType.INT4
+        if block:
+            tensor.quantization = self.schema.QuantizationParametersT()
+            tensor.quantization.detailsType = self.schema.QuantizationDetails.BlockwiseQuantization
+            tensor.quantization.details = blocks = self.schema.BlockwiseQuantizationT()
+            blocks.scales, blocks.zeroPoints, blocks.blockSize = self.constant(scale, "float16"), -1, block
+        return index
+
     def operator(self, opcode, inputs, outputs, table=None, **options):
         """`table` names the options table, such as "Conv2DOptions". Returns the operator, for changes."""
         code = self.schema.OperatorCodeT()

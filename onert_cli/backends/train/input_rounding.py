@@ -1,6 +1,5 @@
 """Runs a dynamic-range layer on its input as the runtime rounds it. Gradients pass straight through."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ from onert_cli.backends.function import LayerScopeTensor, Scope, Step, Tensors, 
 from onert_cli.backends.train.kernels import Kernels
 from onert_cli.backends.train.layers.recurrent import Recurrent
 from onert_cli.backends.train.reference import ReferenceFunction, Site
+from onert_cli.backends.train.wrapper import Wrapper
 from onert_cli.ir import InputRounding
 
 ROUNDED, REACH = "rounded input", "reach of the input"
@@ -23,29 +23,7 @@ def rounding_function(
     return _RoundedInput(site, rounding, kernels, dtype, in_training)
 
 
-class _Wrapper(TrainableFunction):
-    def __init__(self, inner: TrainableFunction) -> None:
-        self.inner = inner
-        self.kept_inputs, self.keeps_outputs, self.can_add = inner.kept_inputs, inner.keeps_outputs, inner.can_add
-        self.divides, self.least_runs = inner.divides, inner.least_runs
-
-    def layer_scope_tensors(self) -> Mapping[str, LayerScopeTensor]:
-        return self.inner.layer_scope_tensors()
-
-    def adds_gradient(self, position: int) -> bool:
-        return self.inner.adds_gradient(position)
-
-    def add_to(self, position: int) -> None:
-        self.inner.add_to(position)
-
-    @abstractmethod
-    def forward(self, tensors: Tensors, training: bool) -> list[Step]: ...
-
-    def backward(self, tensors: Tensors) -> list[Step]:
-        return self.inner.backward(tensors)
-
-
-class _RoundedCell(_Wrapper):
+class _RoundedCell(Wrapper):
     """A recurrent layer rounds its state at every step too, which only its NumPy form does."""
 
     def __init__(self, exact: TrainableFunction, rounded: TrainableFunction) -> None:
@@ -56,7 +34,7 @@ class _RoundedCell(_Wrapper):
         return (self.inner if training else self.rounded).forward(tensors, training)
 
 
-class _RoundedInput(_Wrapper):
+class _RoundedInput(Wrapper):
     """The layer reads a rounded copy, since the input may have other readers."""
 
     def __init__(self, site: Site, rounding: InputRounding, kernels: Kernels, dtype: str, in_training: bool) -> None:

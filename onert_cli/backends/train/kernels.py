@@ -12,7 +12,7 @@ from onert_cli.backends.function import Step, TrainableFunction
 from onert_cli.backends.train.lookup import LookupFunction
 from onert_cli.backends.train.losses import Loss, LossFunction
 from onert_cli.backends.train.reference import ReferenceFunction, Site
-from onert_cli.ir import Array, InputRounding
+from onert_cli.ir import Array, InputRounding, Operand
 from onert_cli.ir.codecs import Codec
 
 # Centring leaves only rounding errors of a constant input's gradient, which Adam would blow up to whole steps.
@@ -83,6 +83,10 @@ class Kernels:
 
     def project(self, codec: Codec) -> list[Step]:
         return [codec.project]
+
+    def widen(self, target: Array, stored: Operand) -> Step:
+        """target = a constant's values, whatever the shape of `target`."""
+        return lambda: np.copyto(target, stored.values().reshape(target.shape))
 
     def sgd(self, segment: Segment, coefficients: Array) -> Step:
         """Reads (gradient scale, decay, step size, momentum) from `coefficients` each time it runs."""

@@ -10,6 +10,7 @@ from onert_cli.formats.detector_labels import add_label_file, relabel_detector
 from onert_cli.formats.metadata import LabelChanges
 from onert_cli.formats.post_process import read_post_process, with_options
 from onert_cli.ir import Model, Operand, Shape, TensorId
+from onert_cli.ir.mapping import Content
 from onert_cli.rewrite.detector.columns import OTHER, Trace
 from onert_cli.rewrite.detector.counts import check_shapes, recount_constants, reshaped
 from onert_cli.rewrite.detector.rows import Blend, decoded_from, find_heads, give_own_biases, store_rows
@@ -46,7 +47,7 @@ class NewClasses:
 
 def with_new_classes(
     file: ModelFile, detector: Detector, classes: NewClasses, observe: Observe, input_shapes: Mapping[int, Shape] = {}
-) -> bytes:
+) -> Content:
     """No tensor changes its index. Kept classes give the very logits that they gave."""
     _refuse_other_signatures(file.model)
     file, trace = trace_unfolded(file, detector, input_shapes)

@@ -9,9 +9,12 @@ from itertools import permutations
 import numpy as np
 
 from onert_cli.ir import Array, Operand, Shape
+from onert_cli.ir.operand import INT4
 
 # Fewer quantization steps than this between a tensor's ends could agree with another tensor by chance.
 _TELLING_STEPS = 32
+# int4 has only 15, and makes up for them in numbers.
+_TELLING_INT4_STEPS, _TELLING_INT4_SIZE = 8, 64
 _MOST_PERMUTED_AXES = 4
 # Most pairs differ in their first few values, which spares decoding the rest.
 _PROBE = slice(16)
@@ -41,7 +44,12 @@ class Stored:
     def is_telling(self) -> bool:
         """Whether no unrelated tensor would have these values, as one may have zeros, ones or a pattern of both."""
         low, high = self.dense.min(), self.dense.max()
-        if low == high or (self.operand.quantization is not None and int(high) - int(low) < _TELLING_STEPS):
+        steps = (
+            _TELLING_INT4_STEPS
+            if self.operand.type == INT4 and self.dense.size >= _TELLING_INT4_SIZE
+            else _TELLING_STEPS
+        )
+        if low == high or (self.operand.quantization is not None and int(high) - int(low) < steps):
             return False
         return self.dense.squeeze().ndim > 1 or bool(((self.dense > low) & (self.dense < high)).any())
 

@@ -31,8 +31,8 @@ from onert_cli.backends.train.native.resizing import ResamplingFunction
 from onert_cli.backends.train.native.steps import Combine, InstructionSet
 from onert_cli.backends.train.native.winograd import WinogradFunction
 from onert_cli.backends.train.reference import Site
-from onert_cli.ir import Array, InputRounding
-from onert_cli.ir.codecs import Codec, IntegerCodec
+from onert_cli.ir import Array, InputRounding, Operand, Quantization
+from onert_cli.ir.codecs import Codec
 from onert_cli.ir.operation import LEAST_SPAN
 
 # The first that fits serves.
@@ -56,6 +56,9 @@ _BY_OPCODE: dict[str, type[NativeFunction]] = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": LstmFunction,
     **dict.fromkeys(RULES, FormulaFunction),
 }
+_WIDENING = {"float16": "widen_16", "int8": "widen_8", "uint8": "widen_8", "int4": "widen_4"}
+# Values in a word, at most.
+_WIDENED_GRAIN = 8
 
 
 class NativeKernels(Kernels):
@@ -118,10 +121,9 @@ class NativeKernels(Kernels):
         ]
 
     def project(self, codec: Codec) -> list[Step]:
-        grid = codec.grid() if isinstance(codec, IntegerCodec) and codec.master.dtype == np.float32 else None
-        if grid is None:
+        if (grid := codec.grid()) is None:
             return super().project(codec)
-        bind, master, scale = self.isa.bind, codec.master, grid.scale.copy()
+        bind, master, scale = self.isa.bind, grid.master, grid.scale.copy()
         if grid.per_end:
             steps = [bind("copy", scale, grid.scale)]
             steps += [bind("scale", scale, master, combine=Combine.MAXIMUM, p=factor) for factor in grid.per_end]
@@ -130,7 +132,20 @@ class NativeKernels(Kernels):
                 bind(formula, master, master, end)
                 for formula, end in zip(("maximum", "minimum"), grid.reach, strict=True)
             ]
-        return [*steps, bind("round_to_levels", codec.values, master, scale, p=grid.low, q=grid.high)]
+        return [*steps, bind("round_to_levels", grid.values, master, scale, p=grid.low, q=grid.high)]
+
+    def widen(self, target: Array, stored: Operand) -> Step:
+        own, kernel = stored.by_blocks(), _WIDENING.get(stored.type)
+        quantization = own.quantization or Quantization(np.ones(1), np.zeros(1))
+        rows, packed = quantization.scale.size if quantization.per_channel else own.shape[0], own.stored_bytes()
+        if kernel is None or quantization.axis or own.size // rows % _WIDENED_GRAIN or packed.ctypes.data % 4:
+            return super().widen(target, stored)
+        # The kernel flips the top bit of an unsigned byte, which takes 128 from it.
+        is_unsigned = stored.type == "uint8"
+        scale, zero = np.asarray(quantization.scale, np.float32), quantization.zero_point - 128 * is_unsigned
+        zero = (zero if np.ptp(zero) else zero[:1]).astype(np.float32)
+        operands = target.reshape(rows, -1), packed.view(np.float32).reshape(rows, -1), scale[:, None], zero[:, None]
+        return self.isa.bind(kernel, *operands, p=is_unsigned)
 
     def sgd(self, segment: Segment, coefficients: Array) -> Step:
         return self._update("momentum" if segment.slots else "sgd", segment, coefficients)

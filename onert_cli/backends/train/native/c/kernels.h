@@ -5,6 +5,7 @@
 #include "map.h"
 #include "product.h"
 #include "update.h"
+#include "widening.h"
 #include "windows.h"
 #include "winograd.h"
 
@@ -19,6 +20,7 @@
 #define LIST_SPREAD(name) {#name, name, IMAGES, 2, .written = 1, .cells = {{0, 0, POINTS}, {0, 0, 1}}, .cost = 4}
 #define LIST_COLLECT(name, count) \
     {#name, name, IMAGES, count, .written = 1, .cells = {{0, 0, 1}, {0, 0, POINTS}, {1, 1, 1}}, .cost = 4}
+#define LIST_WIDEN(bits) {"widen_" #bits, widen_##bits, WINDOWS, 4, .written = 1, .packing = 32 / bits, .cost = 4}
 
 static const Kernel kernels[] = {
     {"product", product, PRODUCT, 4, .written = 1},
@@ -31,6 +33,9 @@ static const Kernel kernels[] = {
     LIST_COLLECT(collect_inputs, 2),
     LIST_COLLECT(collect_outputs, 3),
     LIST_COLLECT(collect_filters, 2),
+    LIST_WIDEN(4),
+    LIST_WIDEN(8),
+    LIST_WIDEN(16),
     {"max_pool", max_pool, WINDOWS, 2, .written = 1, .cost = 2},
     {"max_pool_gradient", max_pool_gradient, WINDOWS, 4, .written = 1 | 1 << 3, .cost = 4},
     {"bias_gradient", bias_gradient, WINDOWS, 3, .written = 1 | 1 << 1, .cost = 4},

@@ -47,7 +47,8 @@ static bool may_cut(const Task *task, const Loop *loops, int count, int cut) {
         if (task->kernel->written >> i & 1 && model >= 0 && !keeps_apart(loops, count, cut, model)) return false;
     }
     const Loop *loop = task->loops + cut;
-    return cut == count_own_loops(task) || loop < task->depth.outermost || loop > task->depth.innermost;
+    if (cut == count_own_loops(task)) return !task->kernel->packing;
+    return loop < task->depth.outermost || loop > task->depth.innermost;
 }
 
 double work_of(const Task *task) {

@@ -157,6 +157,18 @@ static const char *bind_images(Task *task, const Operand *operands, int count) {
     return task->columns % NARROWEST ? "the channels are not whole vectors" : require_vectors(task, (1u << count) - 1);
 }
 
+static const char *bind_packed(Task *task, const Operand *operands, int count) {
+    Operand matrices[STRIDED_OPERANDS], *words = &matrices[1];
+    memcpy(matrices, operands, count * sizeof(Operand));
+    const ptrdiff_t columns = operands[0].length[1], packing = task->kernel->packing;
+    if (words->rank != 2 || columns % packing || words->length[1] != columns / packing || columns % NARROWEST ||
+        (words->length[1] > 1 && words->stride[1] != 1))
+        return "the words do not hold the columns";
+    words->length[1] = 1;
+    const char *problem = bind_strided(task, matrices, count);
+    return problem ? problem : require_vectors(task, 1);
+}
+
 static bool is_laid_out_like(const Operand *a, const Operand *b) {
     if (a->rank != b->rank) return false;
     for (int axis = 0; axis < a->rank; axis++)
@@ -193,7 +205,9 @@ static const char *bind_operands(Task *task, const Operand *operands) {
     const Kernel *kernel = task->kernel;
     const char *problem = NULL;
     for (int i = 0; i < task->operands && !problem; i++) problem = check_operand(task, operands, i);
-    if (!problem) problem = (kernel->layout == IMAGES ? bind_images : bind_strided)(task, operands, count_strided(kernel));
+    if (problem) return problem;
+    problem = (kernel->layout == IMAGES ? bind_images : kernel->packing ? bind_packed : bind_strided)(
+        task, operands, count_strided(kernel));
     const bool is_gated = kernel->layout == PRODUCT && kernel->alike;
     return problem || !is_gated ? problem : require_vectors(task, 1 | 1 << 3);
 }
@@ -222,7 +236,8 @@ const char *bind_task(Task *task, const InstructionSet *set, const char *name, c
 
     /* Every set lists the same kernels. Take the widest vectors that the columns fill. */
     const ptrdiff_t index = kernel - set->kernels;
-    while (set->narrower && (task->columns < set->lanes || (kernel->layout == IMAGES && task->columns % set->lanes)))
+    const bool needs_whole = kernel->layout == IMAGES || kernel->packing;
+    while (set->narrower && (task->columns < set->lanes || (needs_whole && task->columns % set->lanes)))
         set = set->narrower;
     task->run = set->kernels[index].run;
     choose_cut(task);

@@ -101,6 +101,8 @@ struct Kernel {
     const char *alike;
     /* For IMAGES: the lengths that each operand must have, with 0 for any. */
     int cells[STRIDED_OPERANDS][3];
+    /* If not 0, the operands are matrices, and each element of operand 1 holds this many of the columns. */
+    int packing;
     /* Multiply-adds, or what takes as long, at each position. 0 stands for 1. */
     int cost;
 };
