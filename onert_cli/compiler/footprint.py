@@ -41,7 +41,8 @@ def memory_to_write(graph: TrainableGraph, file_bytes: int, updated: Collection[
     constants = _widened_bytes(graph.operands[index] for index in read if graph.operands[index].is_constant)
     coding = _CODING_COPIES * _FLOAT_BYTES * max((graph.operands[index].size for index in updated), default=0)
     files = file_bytes * (1 if is_mapped(file_bytes) else 2)
-    return _PROCESS_BYTES + files + _stored_bytes(graph, updated) + constants + coding
+    # The new values, and the old ones that they are compared with.
+    return _PROCESS_BYTES + files + 2 * _stored_bytes(graph, updated) + constants + coding
 
 
 def _trained(plan: Plan) -> set[int]:
