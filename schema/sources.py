@@ -102,5 +102,11 @@ SOURCES = {
         lambda: _from_fbs("tflite_metadata"),
         {"type": "FileType", "options_type": "ProcessOptions", "properties_type": "Properties"},
     ),
+    "litertlm": Source(
+        "",
+        "LiteRTLMMetaData",
+        lambda: vars(importlib.import_module("litert_lm_builder.litertlm_header_schema_py_generated")),
+        {"data_type": "AnySectionDataType", "value_type": "VData"},
+    ),
     "detector_metadata": Source("V001", "DetectorOptions", lambda: _from_fbs("detector_metadata"), {}),
 }

@@ -1,7 +1,7 @@
 """TrainableFunction: the unit that the executor runs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -10,6 +10,17 @@ import numpy as np
 from onert_cli.ir import Array, Clamp, Shape
 
 Step = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class LateSteps:
+    """Steps that depend on the values of a pass, and so are bound as it runs. Each runs before the next is asked for."""
+
+    bind: Callable[[], Iterable[Step]]
+
+    def __call__(self) -> None:
+        for step in self.bind():
+            step()
 
 
 class Scope(Enum):

@@ -1,5 +1,6 @@
 """How much memory this process may take. Past that the system would kill it without a word."""
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -10,6 +11,10 @@ from onert_cli.errors import ModelError
 
 # Versions 2 and 1, as a container sees its own.
 _CGROUP_CAPS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+def most_memory() -> float:
+    return min(_caps(), default=(math.inf, ""))[0]
 
 
 def require_memory(needed: int, what: str, advice: str) -> None:

@@ -1,10 +1,12 @@
 """How much memory a plan takes, and writing its result, and whether they fit."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from onert_cli.backends.registry import Role
-from onert_cli.compiler.capacity import require_memory
-from onert_cli.compiler.memory import Arena
+from onert_cli.compiler.capacity import most_memory, require_memory
+from onert_cli.compiler.memory import Arena, plan_arena
+from onert_cli.compiler.recomputation import with_recomputation
 from onert_cli.compiler.plan import Plan
 from onert_cli.compiler.sizing import Sizing
 from onert_cli.compiler.storage import find_stored_inputs
@@ -18,6 +20,8 @@ _WEIGHT_COPIES = 3
 _FLOAT_BYTES = 4
 # Encoding a tensor, or comparing it with its old values, takes so many more of it as floats.
 _CODING_COPIES = 3
+# Of all the memory. The rest is for the file, the data and other programs.
+_COMFORTABLE_SHARE = 0.6
 
 
 def memory_needed(plan: Plan, sizing: Sizing, arena: Arena) -> int:
@@ -68,6 +72,16 @@ def check_weights_fit(weight_bytes: int) -> None:
     require_memory(
         (_WEIGHT_COPIES + 1) * weight_bytes, "Training these weights", "Train fewer layers, or pass --lora 8."
     )
+
+
+def fit_in_memory(plan: Plan, sizing: Sizing) -> tuple[Plan, Arena]:
+    """The plan as it is, or else one that computes its activations twice."""
+    arena = plan_arena(plan.schedule, sizing.micro_batch)
+    is_tight = memory_needed(plan, sizing, arena) + _PROCESS_BYTES > _COMFORTABLE_SHARE * most_memory()
+    if is_tight and not plan.schedule.recomputes:
+        plan = replace(plan, schedule=with_recomputation(plan.schedule, sizing.micro_batch))
+        arena = plan_arena(plan.schedule, sizing.micro_batch)
+    return plan, arena
 
 
 def check_memory(plan: Plan, sizing: Sizing, arena: Arena) -> None:

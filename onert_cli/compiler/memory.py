@@ -33,11 +33,11 @@ def owners(schedule: Schedule) -> dict[TensorKey, TensorKey]:
         if view in owner and base in owner and schedule.specs[view].dtype == schedule.specs[base].dtype:
             owner[view] = owner[base]
 
-    for call in schedule.forward:
+    for call in (*schedule.forward, *(each for each in schedule.backward if each.is_repeat)):
         if call.function.is_view:
             share(call.outputs[0], call.inputs[0])
     for call in schedule.backward:
-        if call.function.is_view and not call.function.adds_gradient(0):
+        if call.function.is_view and not call.is_repeat and not call.function.adds_gradient(0):
             share(call.input_gradients[0], call.output_gradients[0])
     return owner
 
@@ -45,7 +45,7 @@ def owners(schedule: Schedule) -> dict[TensorKey, TensorKey]:
 def lifetimes(schedule: Schedule) -> dict[TensorKey, tuple[int, int]]:
     """The first and last call, counting on from forward to backward, that uses each tensor's values."""
     uses = [call.tensor_keys() for call in schedule.forward] + [
-        list(_read_backward(call)) for call in schedule.backward
+        call.tensor_keys() if call.is_repeat else list(_read_backward(call)) for call in schedule.backward
     ]
     spans: dict[TensorKey, tuple[int, int]] = {}
     for time, keys in enumerate(uses):

@@ -6,6 +6,10 @@ from dataclasses import replace
 from onert_cli.backends.train.joint_loss import JointFormula, JointLoss
 from onert_cli.backends.train.losses import Loss
 from onert_cli.compiler.building import quantized_clamp
+from onert_cli.backends.train.layers.base import require
+from onert_cli.backends.train.vocabulary_loss import VocabularyLoss
+from onert_cli.compiler.squashing import squash_before
+from onert_cli.errors import ModelError
 from onert_cli.ir import Operand, Shape, TrainableGraph, TrainableOperation
 from onert_cli.ir.trainable import LossOperation, PermuteOperation
 
@@ -46,6 +50,28 @@ def insert_joint_loss(
     graph.operations.append(operation)
     graph.inputs += [expected, weights]
     graph.outputs.append(value)
+    return operation
+
+
+def insert_vocabulary_loss(graph: TrainableGraph, logits: int) -> LossOperation:
+    """As `insert_loss`, but it takes the place of the logits and their layer. Its labels are tokens."""
+    producers, name = graph.producers(), graph.operands[logits].name
+    product, squash = squash_before(graph, producers, logits)
+    head = producers.get(product)
+    if head is None or head.opcode != "FULLY_CONNECTED" or head.clamp is not None:
+        raise ModelError(f"The logits, '{name}', do not come from a FULLY_CONNECTED layer with a float output.")
+    x, table, *bias = (graph.operands[index] for index in head.inputs.values())
+    require(all(each.is_constant for each in (table, *bias)), f"The weights behind '{name}' depend on the data.")
+    labels, weights, value, likeliest = (
+        graph.add(Operand(f"{what} of {name}", (x.size // table.shape[1],), kind, per_sample=True))
+        for what, kind in [("labels", "int32"), ("weights", "float32"), ("loss", "float32"), ("choice", "int32")]
+    )
+    loss = VocabularyLoss(table, bias[0].values().ravel() if bias else None, squash, head.input_rounding, x.shape)
+    operation = LossOperation("LOSS", {0: head.inputs[0], 1: labels, 2: weights}, (value, likeliest), layer=loss)
+    graph.operations.append(operation)
+    graph.inputs += [labels, weights]
+    graph.outputs = [likeliest, value]
+    graph.operations = graph.part(graph.outputs).operations
     return operation
 
 

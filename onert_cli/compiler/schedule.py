@@ -16,6 +16,7 @@ from onert_cli.backends.train.input_rounding import rounding_function
 from onert_cli.backends.train.joint_loss import JointLoss, JointLossFunction
 from onert_cli.backends.train.kernels import Kernels
 from onert_cli.backends.train.reference import Site
+from onert_cli.backends.train.vocabulary_loss import VocabularyLoss, VocabularyLossFunction
 from onert_cli.ir import Shape, TrainableGraph, TrainableOperation
 from onert_cli.ir.trainable import LossOperation, PermuteOperation
 
@@ -44,6 +45,8 @@ class Call:
     scratch: Mapping[str, TensorKey] = field(default_factory=dict)
     # The operand at the caller's end of a Permute.
     io: int | None = None
+    # Among the backward calls: a forward one that runs again.
+    is_repeat: bool = False
 
     def tensor_keys(self) -> list[TensorKey]:
         gradients = [*self.input_gradients.values(), *self.output_gradients]
@@ -56,6 +59,10 @@ class Schedule:
     backward: list[Call] = field(default_factory=list)
     # Every tensor that needs a place in the arena.
     specs: dict[TensorKey, TensorSpec] = field(default_factory=dict)
+
+    @property
+    def recomputes(self) -> bool:
+        return any(call.is_repeat for call in self.backward)
 
 
 class Scheduler:
@@ -100,6 +107,8 @@ class Scheduler:
     def visit_loss(self, operation: LossOperation) -> TrainableFunction:
         if isinstance(operation.layer, JointLoss):
             return JointLossFunction(operation.layer, self.real.name)
+        if isinstance(operation.layer, VocabularyLoss):
+            return VocabularyLossFunction(operation.layer, self.kernels, self.real.name)
         return self.kernels.loss_function(operation.layer, self.real.name)
 
     def visit_permute(self, operation: PermuteOperation) -> TrainableFunction:

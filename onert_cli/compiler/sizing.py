@@ -45,12 +45,17 @@ def _work_of(graph: TrainableGraph, operation: TrainableOperation) -> int:
     return getattr(operation.layer, "multiply_adds", 0) * graph.operands[operation.outputs[0]].steps
 
 
+def sharing_threads(graph: TrainableGraph, runs: int, threads: int) -> int:
+    """How many of them would have enough to do."""
+    return max(1, min(threads, runs * multiply_adds(graph) // _WORK_PER_SHARING_THREAD))
+
+
 def choose_sizing(plan: Plan, runs: int, threads: int, micro_batch: int | None = None) -> Sizing:
     """For batches of up to `runs` runs."""
     one, two = (plan_arena(plan.schedule_to_size, rows).size for rows in (1, 2))
     per_run, weights = max(1, two - one), _multiplied_bytes(plan)
     work = runs * multiply_adds(plan.graph)
-    most_threads = max(1, min(threads, work // _WORK_PER_SHARING_THREAD))
+    most_threads = sharing_threads(plan.graph, runs, threads)
     wants_sharing = weights > _OUTWEIGHING * per_run or most_threads >= 2 * runs
     shared = most_threads > 1 and wants_sharing and _divisible_work(plan, runs) >= _DIVISIBLE_SHARE * work
     threads = most_threads if shared else max(1, min(threads, runs, work // _WORK_PER_THREAD))

@@ -55,8 +55,9 @@ class Binding:
         """Each call, whether it runs backward, and its steps."""
         schedule = self.plan.schedule
         steps = [(call, False, call.function.forward(self._tensors(call), training)) for call in schedule.forward]
-        if training:
-            steps += [(call, True, call.function.backward(self._tensors(call))) for call in schedule.backward]
+        for call in schedule.backward if training else ():
+            function, tensors = call.function, self._tensors(call)
+            steps.append((call, True, function.forward(tensors, True) if call.is_repeat else function.backward(tensors)))
         return steps
 
     def _tensors(self, call: Call) -> Tensors:

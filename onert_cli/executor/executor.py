@@ -9,8 +9,7 @@ import numpy as np
 
 from onert_cli.backends.function import Step
 from onert_cli.backends.registry import Role
-from onert_cli.compiler.footprint import check_memory
-from onert_cli.compiler.memory import plan_arena
+from onert_cli.compiler.footprint import check_memory, fit_in_memory
 from onert_cli.compiler.passes import TRAIN
 from onert_cli.compiler.plan import Plan
 from onert_cli.compiler.sizing import Sizing
@@ -31,16 +30,19 @@ class Executor:
     def __init__(self, plan: Plan, team: Team, sizing: Sizing, parameters: Parameters | None = None) -> None:
         self.plan = plan
         self.team = team
-        self.sizing = sizing
         self.parameters = parameters
         self.profile: Profile | None = None
-        self.arena = plan_arena(plan.schedule, sizing.micro_batch)
-        check_memory(plan, sizing, self.arena)
+        self.resize(sizing)
         self.constants = self._gather_constants()
         # Each lane sums its own micro-batches' weight gradients, so that no layer needs a barrier.
         self.gradients = [parameters.zeros() for _ in range(sizing.lanes)] if parameters else []
-        self._memory = [aligned_zeros(self.arena.size, np.uint8) for _ in range(sizing.lanes)]
+
+    def resize(self, sizing: Sizing) -> None:
+        """For as many lanes as before."""
         self._programs: dict[tuple[int, int, bool], tuple[Binding, list[Step]]] = {}
+        self.sizing, (self.plan, self.arena) = sizing, fit_in_memory(self.plan, sizing)
+        check_memory(self.plan, sizing, self.arena)
+        self._memory = [aligned_zeros(self.arena.size, np.uint8) for _ in range(sizing.lanes)]
 
     def _gather_constants(self) -> dict[int, Array]:
         constants = {} if self.parameters is None else {i: c.values for i, c in self.parameters.codecs.items()}

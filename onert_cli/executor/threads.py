@@ -7,7 +7,7 @@ from threading import Thread
 
 from threadpoolctl import threadpool_limits
 
-from onert_cli.backends.function import Step
+from onert_cli.backends.function import LateSteps, Step
 from onert_cli.backends.train.kernels import Kernels
 
 _MOST_THREADS = 1024
@@ -51,7 +51,8 @@ class Team(ExitStack):
         """Run the steps in order, each on up to `members` threads at once. Only member 0 may ask for more than one."""
         members = self._hire(members)
         for step in steps:
-            self._crew.share(step, members)
+            for part in step.bind() if isinstance(step, LateSteps) else (step,):
+                self._crew.share(part, members)
 
     def _hire(self, members: int) -> int:
         members = min(members, self.size)

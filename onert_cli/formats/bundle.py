@@ -13,7 +13,7 @@ from onert_cli.formats.model_schemas import is_model
 
 BUNDLE_SUFFIXES = (".task", ".zip")
 # MediaPipe runs a member where it lies in the file, and pads its own bundles at the front so that it can.
-_ALIGNMENT = 16
+MEMBER_ALIGNMENT = 16
 _START = re.compile(rb"\0{0,64}PK\x03\x04")
 
 
@@ -102,4 +102,4 @@ def _models(
 def _replace(zipped: bytes, route: tuple[str, ...], changes: Mapping[str, bytes]) -> bytes:
     if route:
         changes = {route[0]: _replace(archive.unpack(zipped)[route[0]], route[1:], changes)}
-    return archive.repack(b"", zipped, changes, _ALIGNMENT)
+    return archive.repack(b"", zipped, changes, MEMBER_ALIGNMENT)

@@ -57,7 +57,7 @@ class Flatbuffer:
         self._spent = 0
         self._vtables: dict[tuple[str, int], list[tuple[Field, int]]] = {}
         self._views: dict[tuple[int, int, str], Array] = {}
-        if content[4:8] != schema.identifier:
+        if schema.identifier and content[4:8] != schema.identifier:
             raise ModelError(f"expected the identifier {schema.identifier!r}, found {content[4:8]!r}")
         self._claim(0, 8)
         self.root = self._table(schema.root, self._follow(0))

@@ -11,6 +11,7 @@ from onert_cli import limits
 from onert_cli.errors import DataError
 from onert_cli.formats import archive
 from onert_cli.formats.bundle import Bundle
+from onert_cli.formats.language_bundles import LanguageBundle
 from onert_cli.formats.reader import ModelFile
 from onert_cli.options import PathLike
 from onert_cli.text_files import encoding_of
@@ -50,7 +51,7 @@ def read_label_file(path: Path) -> LabelFile:
 
 def read_packaged_labels(file: ModelFile) -> LabelFile | None:
     """The `labels.txt` in an nnpackage or a bundle: beside its model, or at the package's root."""
-    if (package := file.package) is None:
+    if (package := file.package) is None or isinstance(package, LanguageBundle):
         return None
     if isinstance(package, Bundle):
         if (content := package.beside(USUAL_NAME)) is None:

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from onert_cli.errors import OnertTrainError, UsageError
-from onert_cli.files import check_destination, write_atomically
-from onert_cli.formats.bundle import BUNDLE_SUFFIXES, Bundle
+from onert_cli.files import atomic_file, check_destination, write_atomically
+from onert_cli.formats.bundle import BUNDLE_SUFFIXES
+from onert_cli.formats.language_bundles import LITERTLM_SUFFIX, LanguageBundle
 from onert_cli.formats.c_array import CArray, is_c_source, new_c_source, open_c_array
 from onert_cli.formats.conversion import convert
 from onert_cli.formats.graphs import located
 from onert_cli.formats.model_schemas import MODEL_SCHEMAS, is_model
 from onert_cli.formats.package import Package, check_package_destination, write_package
-from onert_cli.formats.reader import ModelFile
+from onert_cli.formats.reader import Container, ModelFile
+from onert_cli.ir.mapping import pieces
 from onert_cli.options import PathLike
 
 
@@ -36,7 +38,7 @@ def output_format(file: ModelFile, path: PathLike) -> str:
     return file.format if named is None or named == _named_format(file.name) else named
 
 
-def output_container(file: ModelFile, path: PathLike) -> Package | Bundle | None:
+def output_container(file: ModelFile, path: PathLike) -> Container | None:
     """A model goes back into what it came in, unless `path` names a bare file."""
     return None if _named_format(path) or is_c_source(Path(path)) else file.package
 
@@ -49,8 +51,11 @@ def check_output(file: ModelFile, path: PathLike) -> None:
             check_package_destination(container, Path(path))
         return
     suffix = Path(path).suffix.lower()
-    if container is None and suffix in BUNDLE_SUFFIXES and suffix != Path(file.name).suffix.lower():
+    if container is None and suffix in (*BUNDLE_SUFFIXES, LITERTLM_SUFFIX) and suffix != Path(file.name).suffix.lower():
         raise UsageError(f"{path} would be no bundle, since {file.name} came in none. Name a .tflite or .circle file.")
+    kinds = {suffix, container.path.suffix.lower()} if container else set()
+    if LITERTLM_SUFFIX in kinds and kinds.intersection(BUNDLE_SUFFIXES):
+        raise UsageError(f"{path} would be another kind of bundle than the model came in. Keep its suffix.")
     check_destination(path)
     if output_format(file, path) != file.format:
         convert(file, output_format(file, path))
@@ -82,9 +87,14 @@ def save_model(file: ModelFile, changed: ModelFile, path: PathLike, beside: Mapp
             write_package(container, changed.content[:], Path(path))
         return
     content = convert(changed, output_format(file, path))
+    if isinstance(container, LanguageBundle):
+        with located(str(container.path)), atomic_file(path) as output:
+            container.write(output, content)
+        return
     if container is not None:
         content = container.holding(content[:], beside or {})
     elif is_c_source(Path(path)):
         kept = source_to_keep(file, path)
         content = kept.holding(content[:]) if kept else new_c_source(Path(path), content[:])
-    write_atomically(path, memoryview(content))
+    with atomic_file(path) as output:
+        output.writelines(pieces(content))

@@ -9,15 +9,18 @@ from onert_cli import limits
 from onert_cli.errors import ModelError, UsageError
 from onert_cli.formats import archive
 from onert_cli.formats.buffers import load_external_payloads, stored_bytes
-from onert_cli.formats.bundle import Bundle, is_zip, open_bundle
+from onert_cli.formats.bundle import Bundle, choose_member, is_zip, open_bundle
 from onert_cli.formats.c_array import CArray, is_c_source, open_c_array
 from onert_cli.formats.flatbuffer import Flatbuffer
 from onert_cli.formats.graphs import located, read_graphs
+from onert_cli.formats.language_bundles import LanguageBundle, open_language_bundle
 from onert_cli.formats.model_schemas import MODEL_SCHEMAS, is_model
 from onert_cli.formats.package import Package, is_package, open_folder, open_zip
 from onert_cli.ir import Model
 from onert_cli.ir.mapping import Content, read_or_map
 from onert_cli.options import PathLike
+
+Container = Package | Bundle | LanguageBundle
 
 _LOOKALIKES = {
     rb"\Z": "it is empty",
@@ -45,7 +48,7 @@ class ModelFile:
     end: int
     zip_start: int | None
     # What it came in.
-    package: Package | Bundle | None = None
+    package: Container | None = None
     c_array: CArray | None = None
 
     def entered_at(self, subgraph: int) -> "ModelFile":
@@ -77,12 +80,12 @@ def read_model(source: PathLike | Content, member: str | None = None, may_be_bar
     name = str(path if package is None else path / package.model)
     with located(name):
         file = parse_model(name, content, package)
-    if member is not None and not isinstance(container, Bundle | CArray) and not may_be_bare:
+    if member is not None and not isinstance(container, Bundle | LanguageBundle | CArray) and not may_be_bare:
         raise UsageError(f"--member is for a file that holds several models, and {path} is one model.")
     return replace(file, c_array=container) if isinstance(container, CArray) else file
 
 
-def _open(path: Path, member: str | None) -> tuple[Package | Bundle | CArray | None, Content]:
+def _open(path: Path, member: str | None) -> tuple[Container | CArray | None, Content]:
     if path.is_dir():
         return open_folder(path)
     if is_c_source(path):
@@ -90,6 +93,10 @@ def _open(path: Path, member: str | None) -> tuple[Package | Bundle | CArray | N
     stored = read_or_map(path)
     if is_model(stored[:8]):
         return None, stored
+    if (bundle := open_language_bundle(path, stored)) is not None:
+        models = [name for name in bundle.names() if name.startswith("TF_LITE_")]
+        chosen = bundle.model if member is None else choose_member(models, member, str(path))
+        return replace(bundle, model=chosen), bundle.part(chosen)
     content = stored[:]
     if is_zip(content):
         members = archive.unpack(content)
@@ -108,7 +115,7 @@ def decode_model(content: Content) -> Flatbuffer:
     return flatbuffer
 
 
-def parse_model(name: str, content: Content, package: Package | Bundle | None = None) -> ModelFile:
+def parse_model(name: str, content: Content, package: Container | None = None) -> ModelFile:
     flatbuffer = decode_model(content)
     end = max(end for _, end in flatbuffer.spans)
     metadata = _metadata(flatbuffer)

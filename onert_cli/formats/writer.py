@@ -60,13 +60,9 @@ def _patch(file: ModelFile, tensors: Mapping[TensorId, Operand], metadata: Mappi
     for start in sorted(filter(None, places)):
         parts += old[end:start], np.ascontiguousarray(places[start]).view(np.uint8)
         end = start + places[start].nbytes
-    try:
-        return joined([*parts, old[end:]])
-    except OSError as error:
-        advice = "Set TMPDIR to a folder with room for it."
-        raise OnertTrainError(f"Cannot keep the trained model in {gettempdir()}: {error.strerror}. {advice}") from None
-    finally:
-        release(old)
+    patched = joined([*parts, old[end:]])
+    release(old)
+    return patched
 
 
 def check_writable(file: ModelFile, tensors: Collection[TensorId], rebuilds: bool = False) -> None:

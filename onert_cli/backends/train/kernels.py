@@ -77,6 +77,10 @@ class Kernels:
         """target += source, for contiguous arrays of one shape."""
         return partial(np.add, target, source, target)
 
+    def multiply(self, target: Array, a: Array, b: Array, adds: bool = False) -> Step:
+        """target = a @ b, for matrices. With `adds`, target += that."""
+        return lambda: np.copyto(target, a @ b + target if adds else a @ b)
+
     def round_input(self, rounding: InputRounding, target: Array, source: Array, reach: Array) -> list[Step]:
         """target = source on its groups' grids. `reach` is scratch, with two values for each group."""
         return [lambda: np.copyto(target, rounding.rounded(source))]

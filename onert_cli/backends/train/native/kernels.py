@@ -11,6 +11,8 @@ from onert_cli.backends.crew import Crew
 from onert_cli.backends.function import Step, TrainableFunction
 from onert_cli.backends.train.kernels import Kernels, PacedSegment, Segment
 from onert_cli.backends.train.layers.activation import Clip
+from onert_cli.backends.train.layers.attention import Attention
+from onert_cli.backends.train.native.attention import AttentionFunction
 from onert_cli.backends.train.layers.base import Movement
 from onert_cli.backends.train.layers.linear import Affine
 from onert_cli.backends.train.layers.normalization import Normalization
@@ -67,6 +69,8 @@ class NativeKernels(Kernels):
         self.name = f"native-{isa.name}"
 
     def function(self, site: Site) -> TrainableFunction:
+        if isinstance(site.layer, Attention):
+            return AttentionFunction(site, self.isa)
         natives = [native for family, native in _BY_FAMILY if isinstance(site.layer, family)]
         is_real = all(operand.is_real for operand in (*site.inputs.values(), *site.outputs))
         shares_weights = not any(x.per_sample for at, x in site.inputs.items() if at in site.layer.shared_inputs)
@@ -107,6 +111,9 @@ class NativeKernels(Kernels):
 
     def add(self, target: Array, source: Array) -> Step:
         return self.isa.bind("copy", target, source, combine=Combine.ADD)
+
+    def multiply(self, target: Array, a: Array, b: Array, adds: bool = False) -> Step:
+        return self.isa.product(target[:, None], a[:, :, None], b[None], adds=adds)
 
     def round_input(self, rounding: InputRounding, target: Array, source: Array, reach: Array) -> list[Step]:
         bind, x = self.isa.bind, rounding.grouped(source)

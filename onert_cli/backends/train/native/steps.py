@@ -84,6 +84,10 @@ class InstructionSet:
         totals = gate.totals.reshape((1,) * (c.ndim - 1) + (-1,))
         return self.bind("gated_product", c, a, b, totals, gate.values, combine=Combine(adds), clamp=gate.clamp)
 
+    def plain_product(self, c: Array, a: Array, b: Array, adds: bool = False) -> Step:
+        """`product`, with its vectors along the last axis, which only `b` and `c` have. It is quicker to bind."""
+        return self.bind("product", c, a, b, scalar(0, c.ndim), combine=Combine(adds))
+
     def product(
         self,
         c: Array,
