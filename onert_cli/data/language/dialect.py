@@ -1,0 +1,81 @@
+"""How one model's runtime turns text and chats into tokens, and which of those the model is to give itself."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from onert_cli.data.language.samples import ASSISTANT, USER, Message
+from onert_cli.data.language.templates import Chat, RefusedChatError, Template, Verbatim
+from onert_cli.data.text.tokenizers import ReversibleTokenizer
+
+# Stands for an earlier answer while its chat is rendered. No text has these private characters.
+_MARK = "\U0010fff0answer\U0010fff1"
+_CHARACTERS_AT_ONCE = 1 << 18
+# Tokenizers cut here anyway, so a text may be encoded in such parts.
+_LINE_START = re.compile(r"(?<=\S\n)(?=\S)")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """In the lists that it gives, a token that the model only reads is stored as ~id."""
+
+    tokenizer: ReversibleTokenizer
+    template: Template
+    start: Sequence[int]
+    # Generation ends with any of these.
+    stops: Sequence[Sequence[int]]
+    # "metadata" or "flags".
+    origin: str
+
+    @property
+    def end_of_text(self) -> list[int]:
+        return list(self.stops[0]) if self.stops else []
+
+    @cached_property
+    def end_of_answer(self) -> list[int]:
+        """What the template puts after an answer, as far as the first stop."""
+        try:
+            (text,) = self.template.render([[Message(USER, "a"), Message(ASSISTANT, _MARK), Message(USER, _MARK)]])
+        except RefusedChatError:
+            return self.end_of_text
+        between = self.tokenizer.encode([*text.split(_MARK), ""][1])
+        ends = (between[:count] for count in range(1, len(between) + 1))
+        return next((each for each in ends if self.stop_in(each)), self.end_of_text)
+
+    def stop_in(self, ids: Sequence[int]) -> int:
+        """How many of the last tokens are a stop."""
+        return max((len(stop) for stop in self.stops if list(ids[-len(stop) :]) == list(stop)), default=0)
+
+    def started(self, ids: list[int]) -> list[int]:
+        return ids if ids[: len(self.start)] == list(self.start) else [*self.start, *ids]
+
+    def prompt(self, text: str) -> list[int]:
+        """With plain ids."""
+        return self.started(self.tokenizer.encode(self.template.render([[Message(USER, text)]])[0]))
+
+    def text(self, text: str) -> Iterator[list[int]]:
+        """In parts, without a start or an end."""
+        start = 0
+        while start < len(text):
+            cut = _LINE_START.search(text, start + _CHARACTERS_AT_ONCE)
+            yield self.tokenizer.encode(text[start : (start := cut.start() if cut else len(text))])
+
+    def chats(self, chats: Sequence[Chat]) -> Iterator[list[int]]:
+        """A runtime encodes each prompt by itself, and the model's own tokens follow. So do these."""
+        marked = [[each._replace(content=_MARK) if each.role == ASSISTANT else each for each in chat] for chat in chats]
+        for index, text in enumerate(self.template.render([chat[:-1] for chat in marked])):
+            answers, prompts = [each.content for each in chats[index] if each.role == ASSISTANT], text.split(_MARK)
+            if len(prompts) != len(answers):
+                raise RefusedChatError("the chat template does not give each earlier answer once", index)
+            ids: list[int] = []
+            for prompt, answer in zip(prompts, answers, strict=True):
+                given = self.tokenizer.encode(prompt)
+                if not ids:
+                    given = self.started(given)
+                elif given[: len(self.end_of_answer)] == self.end_of_answer:
+                    given = given[len(self.end_of_answer) :]
+                ids += (~each for each in given)
+                ids += self.tokenizer.encode(answer if isinstance(self.template, Verbatim) else answer.strip())
+                ids += self.end_of_answer
+            yield ids

@@ -1,0 +1,108 @@
+"""From a chat to the text that its model continues with the next answer."""
+
+import json
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from onert_cli import extras
+from onert_cli.data.language import rendering
+from onert_cli.data.language.samples import ASSISTANT, SYSTEM, USER, Message
+from onert_cli.errors import DataError
+from onert_cli.formats.language_metadata import Affixes, LanguageMetadata
+
+Chat = Sequence[Message]
+
+_MOST_SECONDS = 20
+_PROBE = "Is this word for word?"
+
+
+class RefusedChatError(DataError):
+    def __init__(self, message: str, index: int) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+class Template(ABC):
+    title: str
+
+    @abstractmethod
+    def render(self, chats: Sequence[Chat]) -> list[str]: ...
+
+
+class Verbatim(Template):
+    title = "with no chat template"
+
+    def render(self, chats: Sequence[Chat]) -> list[str]:
+        for index, chat in enumerate(chats):
+            if [each.role for each in chat] != [USER]:
+                raise RefusedChatError(
+                    "it has several turns, and the model has no chat template to set them apart. Put the model's "
+                    "chat_template.jinja beside its tokenizer, or give 'prompt' and 'completion'",
+                    index,
+                )
+        return [chat[0].content for chat in chats]
+
+
+@dataclass(frozen=True)
+class AffixTemplate(Template):
+    metadata: LanguageMetadata
+
+    title = "between the model's marks for turns"
+
+    def render(self, chats: Sequence[Chat]) -> list[str]:
+        affixes, plain = self.metadata.affixes, Affixes()
+        by_role = {role: affixes.get(role, plain) for role in (SYSTEM, USER, ASSISTANT)}
+        turns = ("".join(each.content.join(by_role[each.role]) for each in chat) for chat in chats)
+        return [self.metadata.preamble + each + by_role[ASSISTANT].prefix for each in turns]
+
+
+@dataclass(frozen=True)
+class JinjaTemplate(Template):
+    source: str
+    # For messages.
+    name: str
+    end_token: str
+    # Whether it wants a message's content as a list of parts, as those of models that also see pictures do.
+    takes_parts: bool = False
+
+    title = "in the model's chat template"
+
+    @classmethod
+    def open(cls, source: str, name: str, end_token: str) -> "JinjaTemplate":
+        extras.require("minijinja", "text", f"The chat template of {name}")
+        plain, causes = cls(source, name, end_token), []
+        for template in (plain, replace(plain, takes_parts=True)):
+            try:
+                (text,) = template.render([[Message(USER, _PROBE)]])
+            except RefusedChatError as error:
+                causes.append(str(error))
+                continue
+            if _PROBE in text and not any(f"{quote}{_PROBE}{quote}}}" in text for quote in "'\""):
+                return template
+            causes.append("its chat template leaves out the user's words")
+        raise DataError(f"{name}: {causes[0]}.")
+
+    def render(self, chats: Sequence[Chat]) -> list[str]:
+        def content(text: str) -> object:
+            return [{"type": "text", "text": text}] if self.takes_parts else text
+
+        request = {
+            "template": self.source,
+            "chats": [[{"role": each.role, "content": content(each.content)} for each in chat] for chat in chats],
+            # The runtimes put the start token first themselves, by its id.
+            "values": {"add_generation_prompt": True, "bos_token": "", "eos_token": self.end_token},
+        }
+        command = [sys.executable, rendering.__file__]
+        try:
+            done = subprocess.run(command, input=json.dumps(request).encode(), capture_output=True, timeout=_MOST_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise DataError(f"{self.name}: its chat template was stopped after {_MOST_SECONDS} seconds.") from None
+        if done.returncode:
+            raise DataError(f"{self.name}: its chat template was stopped, for taking too much memory or nesting too deep.")
+        answer = json.loads(done.stdout)
+        if "error" in answer:
+            raise RefusedChatError(f"the chat template fails: {answer['error']}", len(answer["texts"]))
+        return list(answer["texts"])

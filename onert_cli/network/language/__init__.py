@@ -1,0 +1,1 @@
+"""A language model bound to its tokenizer, its template and its samples."""
