@@ -27,6 +27,7 @@ METRICS = {
     "map": Metric("mAP", True),
     "map50": Metric("mAP at IoU 0.5", True),
     "miou": Metric("Mean IoU", True),
+    "perplexity": Metric("Perplexity", False),
     "mae": Metric("Mean absolute error", False),
 }
 CLASS_METRICS = {
@@ -69,7 +70,7 @@ def describe_test(test: ScoresOnTest) -> str:
 
 
 def _describe_change(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
-    first = next(name for name in ("miou", "accuracy", "map", "mae", "loss") if name in after)
+    first = next(name for name in ("miou", "accuracy", "map", "perplexity", "mae", "loss") if name in after)
     return " and ".join(
         f"{name} went from {format_metric(name, before[name])} to {format_metric(name, after[name])}"
         for name in (("found", "false_triggers") if "found" in after else (first,))

@@ -37,10 +37,8 @@ def _real(words: str, test: Callable[[float], bool]) -> tuple[str, Callable[[Any
 
 
 _RANGES = {
-    **dict.fromkeys(["epochs", "seed"], _whole(0)),
-    **dict.fromkeys(
-        ["batch_size", "threads", "micro_batch", "train_last", "patience", "add_classes", "lora"], _whole(1)
-    ),
+    **dict.fromkeys(["epochs", "seed", "lora"], _whole(0)),
+    **dict.fromkeys(["batch_size", "threads", "micro_batch", "train_last", "patience", "add_classes"], _whole(1)),
     **dict.fromkeys(["max_detections", "window_step"], _whole(1)),
     "sample_rate": ("a whole number of hertz from 1000 to 384000", lambda n: _whole(1000)[1](n) and n <= 384_000),
     "ignore_label": _whole(-(2**31)),

@@ -37,6 +37,9 @@ class Score(_Score, total=False):
     false_triggers_per_hour: float
     false_trigger_count: int
     negative_seconds: float
+    perplexity: float
+    # Those that a language model is scored on.
+    tokens: int
     mae: float
     answer_std: float
     label_std: float
@@ -247,6 +250,18 @@ class PredictResult(_PredictResult, total=False):
     files: list[str]
     # A SampleName each, with what the outputs say.
     answers: list[dict[str, Any]]
+
+
+class Generation(TypedDict):
+    """What predict says of a prompt."""
+
+    model: str
+    prompt: str
+    answer: str
+    # The answer's ids, with the stop if it came to one.
+    tokens: list[int]
+    finished: bool
+    warnings: list[str]
 
 
 class BoxesResult(TypedDict):

@@ -6,15 +6,18 @@ from typing import Any
 from onert_cli.api.boxes import prepare_for_boxes, worst_pictures
 from onert_cli.api.common import describe_scoring
 from onert_cli.api.destinations import check_destinations, check_result_can_be_stored, explain_leftovers, save_result
+from onert_cli.api.language import with_language_defaults
 from onert_cli.api.signatures import enter_for_labels
 from onert_cli.api.splits import divide_for_training
 from onert_cli.data.dataset import Dataset
+from onert_cli.data.naming import named
 from onert_cli.errors import RejectedError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, default_output, read_model, write_model
 from onert_cli.network import advice
 from onert_cli.network.answers import AnswerRecord
 from onert_cli.network.gates import Gate, apply_gates, explain_failures
+from onert_cli.network.language.loading import find_language
 from onert_cli.network.machine import Machine, open_machine
 from onert_cli.network.network import Network
 from onert_cli.network.scoring import score_network
@@ -36,6 +39,8 @@ from onert_cli.training.settings import RULES, resolve_settings
 from onert_cli.training.verdict import judge, score_start
 
 _MOST_SCORED_TRAINING_SAMPLES = 1000
+# Each of these has many labels, and scoring all of them twice would take two thirds as long as an epoch.
+_MOST_SCORED_SEQUENCES = 100
 
 
 def run_fit(
@@ -49,7 +54,11 @@ def run_fit(
     (data, labels), options = division.training, division.options
     file = enter_for_labels(file, data, labels, options, events, asked_head(options))
     output = default_output(model) if output is None else output
-    file, options = prepare_for_boxes(file, data, labels, with_stored_settings(options, file))
+    options = with_stored_settings(options, file)
+    if find_language(file, named(data), named(labels), options):
+        options = with_language_defaults(options)
+    else:
+        file, options = prepare_for_boxes(file, data, labels, options)
     options.require_validation()
     settings, selection = resolve_settings(options, saved.rules if saved else RULES), stored_selection(options, file)
     if saved and saved.rules != RULES:
@@ -138,7 +147,8 @@ def _find_saved_run(options: FitOptions) -> SavedRun | None:
 
 
 def _some_of_training(job: Job, seed: int) -> Dataset:
-    return job.data.training.weighted().at_most_answers(_MOST_SCORED_TRAINING_SAMPLES, seed)
+    most = _MOST_SCORED_TRAINING_SAMPLES if job.network.takes_probes else _MOST_SCORED_SEQUENCES
+    return job.data.training.weighted().at_most_answers(most, seed)
 
 
 def _score_test_part(
@@ -181,8 +191,10 @@ def _encode(job: Job, trained: Trained, options: FitOptions) -> ModelFile:
 def _check_what_had_no_labels(
     result: FitResult, job: Job, written: ModelFile, network: Network, machine: Machine, events: Events
 ) -> None:
-    if result["changes"] and (
-        moved := measure_side_effects(job.file, written, job.problem, machine, job.data.training, events)
+    if (
+        result["changes"]
+        and network.takes_probes
+        and (moved := measure_side_effects(job.file, written, job.problem, machine, job.data.training, events))
     ):
         result["unlabelled_outputs"] = moved
     if job.data.retained is not None:

@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from onert_cli.api.language import decoder_to_inspect, describe_language, with_language_defaults
 from onert_cli.api.signatures import describe_signatures, enter_without_data
 from onert_cli.api.suggestion import suggest_fit
 from onert_cli.compiler.adapters import adapt
 from onert_cli.compiler.endings import find_ending
-from onert_cli.compiler.footprint import memory_needed, memory_to_write, resident_bytes
+from onert_cli.compiler.footprint import fit_in_memory, memory_needed, memory_to_write, resident_bytes
 from onert_cli.compiler.lowering import lower
-from onert_cli.compiler.memory import Arena, plan_arena
+from onert_cli.compiler.memory import Arena
 from onert_cli.compiler.plan import Plan, compile_graph
 from onert_cli.compiler.selection import empty_selection_error, explain_cut_offs, select_weights
 from onert_cli.compiler.sizing import choose_sizing, multiply_adds
@@ -22,7 +23,7 @@ from onert_cli.compiler.weights import Weight, WeightedLayer, find_layers
 from onert_cli.data.inputs import declared_shape
 from onert_cli.data.naming import Port, input_ports, output_ports
 from onert_cli.data.shapes import FREE
-from onert_cli.errors import ModelError
+from onert_cli.errors import DataError, ModelError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description, read_model
 from onert_cli.formats.detector_labels import read_detector_labels
@@ -31,8 +32,10 @@ from onert_cli.ir import Model, Operand, Shape, TrainableGraph
 from onert_cli.ir.codecs import describe_scheme
 from onert_cli.ir.decisions import scores_behind
 from onert_cli.network.feedback import suggest_feedback, with_feedback
+from onert_cli.network.language.decoder import Decoder
 from onert_cli.network.listening import find_listening
 from onert_cli.network.machine import SMALL_BATCH_SIZE, open_machine
+from onert_cli.network.network import Network
 from onert_cli.network.stream_loading import USUAL_STEPS
 from onert_cli.onert.circle_plus import read_circle_plus
 from onert_cli.onert.settings import stored_selection
@@ -40,6 +43,7 @@ from onert_cli.options import PathLike, SelectionOptions
 from onert_cli.tasks.detection.family import Family
 from onert_cli.tasks.detection.finding import find_family
 from onert_cli.tasks.detection.task import Detection
+from onert_cli.tasks.language import Language
 from onert_cli.tasks.outputs import Output
 from onert_cli.tasks.recognition import usual_task
 from onert_cli.tasks.segmentation import Segmentation, suggests_masks
@@ -53,6 +57,8 @@ _ASSUMED_LENGTHS = (96, 32, 8, 1)
 
 def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, events: Events) -> dict[str, Any]:
     file = enter_without_data(read_model(model, options.member), options.signature)
+    decoder = decoder_to_inspect(file, options, events)
+    file = file.entered_at(decoder.subgraph) if decoder else file
     plain, file = file, with_feedback(file, options.state)
     description, stored, main = read_description(file), read_circle_plus(file), file.model.main
     inputs = [_describe_port(port, main.operands[port.tensor]) for port in input_ports(plain.model)]
@@ -84,6 +90,8 @@ def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, eve
         result["member"] = member
     if stored is not None:
         result["circle_plus"] = vars(stored) | {"trainable_ops": list(stored.trainable_ops)}
+    if decoder is not None:
+        return _as_language(result, file, decoder, with_plan, options, events) | {"warnings": events.warnings}
     _add_state(result, file)
     fed_back = set(main.outputs) - {port.tensor for port in output_ports(file.model)}
     ends = list(dict.fromkeys(scores_behind(main, at) for at in reachable_ends(file.model) if at not in fed_back))
@@ -91,7 +99,7 @@ def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, eve
         result["usable_tensors"] = inner
     try:
         if not find_blockers(file.model, ends):
-            _add_training(result, file, ends, with_plan, options, events)
+            _add_training(result, file, _lower_without_data(file.model, ends, events), with_plan, options, events)
         if family := find_family(file):
             result |= {"task": Detection.name, "detector": _describe_detector(file, family)}
     except ModelError as error:
@@ -103,6 +111,25 @@ def run_inspect(model: PathLike, with_plan: bool, options: SelectionOptions, eve
     for problem in description.problems:
         events.warn(problem)
     return result | {"warnings": events.warnings}
+
+
+def _as_language(
+    result: dict[str, Any],
+    file: ModelFile,
+    decoder: Decoder,
+    with_plan: bool,
+    options: SelectionOptions,
+    events: Events,
+) -> dict[str, Any]:
+    result["task"] = Language.name
+    try:
+        if not result["blockers"]:
+            result["language"], network = describe_language(file, decoder, events)
+            _add_training(result, file, network.graph, with_plan, with_language_defaults(options), events, network)
+            result["fit_command"] = suggest_fit(result["model"], file, result, options)
+    except (ModelError, DataError) as error:
+        result["blockers"].append(str(error))
+    return result
 
 
 def _add_state(result: dict[str, Any], file: ModelFile) -> None:
@@ -186,16 +213,17 @@ def _assumed_shape(operand: Operand, free_length: int) -> Shape:
 def _add_training(
     result: dict[str, Any],
     file: ModelFile,
-    ends: Sequence[int],
+    graph: TrainableGraph,
     with_plan: bool,
     options: SelectionOptions,
     events: Events,
+    network: Network | None = None,
 ) -> None:
-    stored, graph = read_circle_plus(file), _lower_without_data(file.model, ends, events)
-    layers = find_layers(file.model, graph, graph.outputs)
+    """With a `network`, the graph has its loss already."""
+    stored, layers = read_circle_plus(file), find_layers(file.model, graph, graph.outputs)
     weights: Sequence[Weight] = select_weights(layers, stored_selection(options, file))
     work, merged = multiply_adds(graph), []
-    if options.lora is not None and weights:
+    if options.lora and weights:
         adapted = adapt(graph, layers, weights, options.lora)
         graph, weights, merged = adapted.graph, adapted.weights, [each.frozen for each in adapted.adapters]
     updated, chosen = [each.operand for each in weights], {each.operand for each in (*weights, *merged)}
@@ -206,13 +234,17 @@ def _add_training(
         events.warn(warning)
     if not result["blockers"] and not any(weight.trainable for layer in layers for weight in layer.weights):
         result["blockers"].append(str(empty_selection_error(layers)))
-    result["task"] = " + ".join(dict.fromkeys(_attach_usual_tasks(graph))) or None
+    if network is None:
+        result["task"] = " + ".join(dict.fromkeys(_attach_usual_tasks(graph))) or None
     batch_size = options.batch_size or (stored.batch_size if stored else None)
     batch_size = batch_size or (SMALL_BATCH_SIZE if graph.states else None)
     with open_machine(replace(options, batch_size=batch_size), events) as machine:
         plan = compile_graph(graph, machine.kernels, updated)
-    sizing = choose_sizing(plan, machine.batch_size, machine.team.size, options.micro_batch)
-    arena = plan_arena(plan.schedule, sizing.micro_batch)
+        if network is None:
+            sizing = choose_sizing(plan, machine.batch_size, machine.team.size, options.micro_batch)
+        else:
+            sizing = network.sizing(plan, machine)
+    plan, arena = fit_in_memory(plan, sizing)
     running = memory_needed(plan, sizing, arena) + resident_bytes(graph, len(file.content), updated)
     result["memory_bytes"] = max(running, memory_to_write(graph, len(file.content), chosen))
     if with_plan:

@@ -53,6 +53,7 @@ class PredictKeywords(DataKeywords, total=False):
     answers: bool
     boxes: bool
     draw: PathLike | None
+    prompt: str | None
 
 
 class ScoringKeywords(DataKeywords, total=False):

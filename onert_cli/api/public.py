@@ -12,10 +12,12 @@ from typing import Any
 from onert_cli.api.answers import run_answers
 from onert_cli.api.evaluation import run_evaluate
 from onert_cli.api.fitting import run_fit
+from onert_cli.api.generation import run_generation
 from onert_cli.api.inspection import run_inspect
 from onert_cli.api.keywords import EvaluateKeywords, FitKeywords, InspectKeywords, PredictKeywords
 from onert_cli.api.prediction import refuse_tensors_with_boxes, run_predict, wants_boxes
 from onert_cli.api.watching import Watcher
+from onert_cli.errors import UsageError
 from onert_cli.ir import Array
 from onert_cli.options import DataOptions, EvaluateOptions, FitOptions, PathLike, SelectionOptions, from_keywords
 
@@ -54,17 +56,22 @@ def evaluate(model: PathLike, data: Any, labels: Any = None, **options: Unpack[E
 
 
 def predict(
-    model: PathLike, data: Any, *, tensor: str | None = None, **options: Unpack[PredictKeywords]
+    model: PathLike, data: Any = None, *, tensor: str | None = None, **options: Unpack[PredictKeywords]
 ) -> Array | dict[str, Any]:
     """Real-valued outputs with a row per sample: an array, or for several outputs a dict by name.
 
     The options are the flags of `onert-train predict`, and `progress`. With `answers=True` it returns the JSON
-    document, which has each sample's class and confidence. So it does with `boxes=True`, `draw` or `anchors`.
+    document, which has each sample's class and confidence. So it does with `boxes=True`, `draw` or `anchors`, and
+    with a `prompt` for a language model, which takes the place of `data`.
     """
-    given = from_keywords(DataOptions, "predict", options, "progress", "answers", "boxes", "draw")
+    given = from_keywords(DataOptions, "predict", options, "progress", "answers", "boxes", "draw", "prompt")
     tensors, draw, answers = [] if tensor is None else [str(tensor)], options.get("draw"), options.get("answers")
     may_be_boxes = draw is not None or answers or given.anchors is not None
     with Watcher(options.get("progress", False)) as events:
+        if (prompt := options.get("prompt")) is not None:
+            if data is not None or tensors or draw is not None:
+                raise UsageError("A prompt goes with none of data, draw and tensor.")
+            return dict(run_generation(model, prompt, given, events))
         if options.get("boxes") or (may_be_boxes and wants_boxes(model, tensors, given, None, draw)):
             from onert_cli.api.box_prediction import run_box_prediction
 

@@ -9,6 +9,7 @@ from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Model, Signature
 from onert_cli.network.feedback import with_feedback
+from onert_cli.network.language.loading import find_language
 from onert_cli.network.loader_choice import choose_loader
 from onert_cli.network.loading import Loader
 from onert_cli.options import DataOptions, ScoringOptions
@@ -48,6 +49,8 @@ def enter_for_labels(
         chosen = choose_loader(loader.file, named(data), named(labels), options, loader.events)
         return chosen.labelled(named(data), named(labels), options.loss, head)
 
+    if decoder := find_language(file, named(data), named(labels), options):
+        return file.entered_at(decoder.subgraph)
     return enter_signature(file, options, events, load)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from onert_cli.data.language import samples
 from onert_cli.data.naming import named
 from onert_cli.data.readers import is_table
 from onert_cli.data.readers.folders import TEST, TRAINING, VALIDATION
@@ -13,6 +14,7 @@ from onert_cli.data.readers.tables.keyed import named_files
 from onert_cli.errors import DataError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
+from onert_cli.network.language.loading import find_language
 from onert_cli.network.loader_choice import are_boxes
 from onert_cli.network.mask_loading import is_folder
 from onert_cli.options import DataOptions, FitOptions
@@ -67,9 +69,12 @@ def _only(given: Any) -> Any:
 
 def _find_pairs(file: ModelFile, data: Any, labels: Any, options: DataOptions) -> dict[str, Pair]:
     """By role. Labels that go by the order of the samples cannot be divided, and boxes have splits of their own."""
-    if not is_folder(_only(data)) or not (parts := find_parts(Path(os.path.expanduser(_only(data))))):
+    if not is_folder(_only(data)):
         return {}
-    if are_boxes(file, named(data), named(labels), options):
+    root = Path(os.path.expanduser(_only(data)))
+    if find_language(file, named(data), named(labels), options):
+        return {role: (part, None) for role, part in find_parts(root, samples.SUFFIXES).items()}
+    if not (parts := find_parts(root)) or are_boxes(file, named(data), named(labels), options):
         return {}
     if is_folder(given := _only(labels)):
         masks = find_parts(Path(os.path.expanduser(given)))

@@ -33,6 +33,8 @@ def suggest_fit(model: PathLike, file: ModelFile, found: Mapping[str, Any], opti
     start = shlex.join(
         ["onert-train", "fit", str(model), *chosen, *(part for pair in pairs for part in ("--state", pair))]
     )
+    if "language" in found:
+        return f"{start} --data chats.jsonl" + " --tokenizer tokenizer.json" * (found["language"]["template"] is None)
     if "wake_word" in found:
         return f"{start} --data clips/ --positive WORD" + " --frontend micro" * (not found["wake_word"]["frontend"])
     if pairs or "state" in found:

@@ -14,7 +14,7 @@ Step = Callable[[], object]
 
 @dataclass(frozen=True)
 class LateSteps:
-    """Steps that depend on the values of a pass, and so are bound as it runs. Each runs before the next is asked for."""
+    """Steps that depend on the values of a pass, and so are bound as it runs, each after the last has run."""
 
     bind: Callable[[], Iterable[Step]]
 

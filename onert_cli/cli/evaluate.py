@@ -11,6 +11,7 @@ from onert_cli.options import EvaluateOptions
 @click.command("evaluate", cls=flags.GroupedCommand)
 @flags.model
 @flags.data
+@flags.reading
 @flags.labels
 @flags.proof
 @click.option(

@@ -20,6 +20,7 @@ def _count_or_auto(text: str) -> int | str:
 @click.command("fit", cls=flags.GroupedCommand)
 @flags.model
 @flags.data
+@flags.reading
 @flags.labels
 @click.option(
     "-o",

@@ -12,7 +12,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)
 _TOPICS = {
-    "Files": "--data --labels --output --draw --tensor --member --signature --state",
+    "Files": "--data --prompt --labels --output --draw --tensor --member --signature --state",
     "Classes": "--classes --add-classes --class-names --positive --class-weights --retain",
     "Tables": "--label-column --columns --drop-column --window-step",
     "Sounds and sentences": "--sample-rate --frontend --text-column --tokenizer",
@@ -88,8 +88,9 @@ model = group(
         "--state", metavar="IN=OUT", multiple=True, help="An output that the application feeds back into an input."
     ),
 )
-data = group(
-    files("data", "A folder of pictures, sounds or texts; a table; .npy, .npz or .bin. Once per input.", required=True),
+_DATA = "A folder of pictures, sounds or texts; a table; .jsonl, .npy, .npz or .bin. Once per input."
+data, optional_data = files("data", _DATA, required=True), files("data", _DATA)
+reading = group(
     click.option(
         "--label-column",
         metavar="NAME_OR_INDEX",
@@ -99,7 +100,7 @@ data = group(
     click.option("--drop-column", metavar="NAME", multiple=True, help="A column that does not."),
     number("window_step", int, "N", "Cut a long table into windows as long as the input, N rows apart."),
     click.option("--text-column", metavar="NAME", help="The sentences.  [default: the one column of free text]"),
-    click.option("--tokenizer", type=PATH, metavar="FILE", help="[default: the one in the model's metadata]"),
+    click.option("--tokenizer", type=PATH, metavar="FILE", help="[default: the one in the model's metadata or bundle]"),
     number("sample_rate", int, "HZ", "The rate that the model takes sound at.  [default: its metadata]"),
     click.option("--frontend", metavar="NAME", help="Turns sound into features: micro, micro-10ms or openwakeword."),
     click.option(
@@ -133,7 +134,7 @@ selection = group(
         help="Train only these layers or weights, as `inspect` names them.",
     ),
     click.option("--freeze", metavar="GLOB", multiple=True, help="Leave these layers or weights as they are."),
-    number("lora", int, "RANK", "Train low-rank adapters in place of the weights, and merge them."),
+    number("lora", int, "RANK", "Train low-rank adapters, and merge them.  [default: 8 for a language model, else 0]"),
 )
 proof = group(
     click.option(
@@ -145,7 +146,12 @@ proof = group(
     click.option("--report", type=PATH, metavar="FILE.html", help="Write a self-contained report."),
 )
 running = group(
-    number("batch_size", int, "N", "Samples in a batch.  [default: 32, or 8 to train on boxes, masks or streams]"),
+    number(
+        "batch_size",
+        int,
+        "N",
+        "Samples in a batch.  [default: 32, but to train: 8 on boxes, masks or streams, 4 on language]",
+    ),
     number("threads", int, "N", "[default: the cores allowed to the process]"),
     number("micro_batch", int, "N", "Samples that a thread takes at a time.  [default: automatic]"),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON document to stdout."),

@@ -18,7 +18,8 @@ def show_model(result: Mapping[str, Any]) -> Iterator[str]:
         names = ", ".join(each["name"] for each in result["signatures"])
         yield from wrapped(f"Signatures: {names}. This shows {result['signature']}; --signature NAME shows another.")
     for side, title in (("inputs", "Input"), ("outputs", "Output")):
-        rows = [(p["position"], p["name"], p["shape_signature"], p["dtype"], _details(p)) for p in result[side]]
+        ports = [port for port in result[side] if "language" not in result or "kv_cache" not in port["name"]]
+        rows = [(p["position"], p["name"], p["shape_signature"], p["dtype"], _details(p)) for p in ports]
         yield from table((title, "Name", "Shape", "Type", ""), ">*<<~", rows)
     if result["layers"]:
         rows = [
@@ -31,6 +32,11 @@ def show_model(result: Mapping[str, Any]) -> Iterator[str]:
     yield f"\nTrainable parameters: {result['trainable_parameters']:,}"
     if "detector" in result:
         yield from wrapped(f"Detector: {result['detector']['text']}")
+    if language := result.get("language"):
+        template = f", {language['template']}" if language["template"] else ""
+        yield from wrapped(
+            f"Language model: {language['vocabulary']:,} tokens, up to {language['most_tokens']:,} at once{template}"
+        )
     if states := result.get("state"):
         values = sum(math.prod(state["shape"]) for state in states)
         yield from wrapped(

@@ -11,7 +11,9 @@ from onert_cli.options import DataOptions
 
 @click.command("predict", cls=flags.GroupedCommand)
 @flags.model
-@flags.data
+@flags.optional_data
+@click.option("--prompt", metavar="TEXT", help="For a language model, in place of --data.")
+@flags.reading
 @click.option(
     "-o",
     "--output",
@@ -24,6 +26,7 @@ from onert_cli.options import DataOptions
 def command(
     model: str,
     data: Any,
+    prompt: str | None,
     output: str | None,
     draw: str | None,
     tensor: tuple[str, ...],
@@ -31,19 +34,28 @@ def command(
     quiet: bool,
     **given: Any,
 ) -> None:
-    """Print or write what MODEL answers: classes, values or boxes.
+    """Print or write what MODEL answers: classes, values, boxes or text.
 
     \b
     Example:
       onert-train predict sample_models/digits.circle --data sample_models/digits_test_x.npy
     """
     options = DataOptions(**given)
+    if data is None and prompt is None:
+        raise click.UsageError("Missing option '--data'. A language model takes --prompt instead.")
+    if prompt is not None and (data or output or draw or tensor):
+        raise click.UsageError("--prompt goes with none of --data, --output, --draw and --tensor.")
     from onert_cli.api.answers import TABLE_SUFFIXES, run_answers
     from onert_cli.api.prediction import run_predict, wants_boxes
-    from onert_cli.cli.summaries import show_answers, show_boxes, show_prediction
+    from onert_cli.cli.summaries import show_answers, show_boxes, show_generation, show_prediction
     from onert_cli.cli.terminal import Terminal
 
     terminal = Terminal(as_json, quiet)
+    if prompt is not None:
+        from onert_cli.api.generation import run_generation
+
+        terminal.present(lambda: run_generation(model, prompt, options, terminal), show_generation)
+        return
     if wants_boxes(model, tensor, options, output, draw):
         from onert_cli.api.box_prediction import run_box_prediction
 

@@ -20,6 +20,7 @@ from onert_cli.results import (
     Comparison,
     EvaluateResult,
     FitResult,
+    Generation,
     Judged,
     LayerTiming,
     PredictResult,
@@ -119,6 +120,12 @@ def show_prediction(result: PredictResult) -> Iterator[str]:
         return
     shapes = ", ".join(f"{name} {shape}" for name, shape in result["shapes"].items())
     yield printable(f"Wrote {result['output']}: {shapes}")
+
+
+def show_generation(result: Generation) -> Iterator[str]:
+    yield from (printable(line.expandtabs(4)) for line in result["answer"].split("\n"))
+    if not result["finished"]:
+        yield f"(stopped after {plural(len(result['tokens']), 'token')})"
 
 
 def show_boxes(result: BoxesResult) -> Iterator[str]:

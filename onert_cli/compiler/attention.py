@@ -144,7 +144,9 @@ class _Finder:
     def _window(self, scores: int, masked: int, length: int) -> int:
         positions = _some_positions(length)
         marked = np.ones((len(positions), *self.operands[scores].shape), _REAL)
-        found = self._compute(masked, {**self._inputs_at(positions), scores: marked}).reshape(len(positions), -1, length)
+        found = self._compute(masked, {**self._inputs_at(positions), scores: marked}).reshape(
+            len(positions), -1, length
+        )
         window, ages = int((found[-1, 0] == 1).sum()), positions[:, None, None] - np.arange(length)
         is_plain = np.where((ages >= 0) & (ages < window), found == 1, found < _UNSEEN).all()
         require(window and is_plain, "it adds more to its scores than a causal mask or a sliding window")

@@ -6,8 +6,8 @@ from dataclasses import replace
 from onert_cli.backends.registry import Role
 from onert_cli.compiler.capacity import most_memory, require_memory
 from onert_cli.compiler.memory import Arena, plan_arena
-from onert_cli.compiler.recomputation import with_recomputation
 from onert_cli.compiler.plan import Plan
+from onert_cli.compiler.recomputation import with_recomputation
 from onert_cli.compiler.sizing import Sizing
 from onert_cli.compiler.storage import find_stored_inputs
 from onert_cli.ir import Operand, TrainableGraph

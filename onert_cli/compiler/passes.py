@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from onert_cli.backends.train.joint_loss import JointFormula, JointLoss
-from onert_cli.backends.train.losses import Loss
-from onert_cli.compiler.building import quantized_clamp
 from onert_cli.backends.train.layers.base import require
+from onert_cli.backends.train.losses import Loss
 from onert_cli.backends.train.vocabulary_loss import VocabularyLoss
+from onert_cli.compiler.building import quantized_clamp
 from onert_cli.compiler.squashing import squash_before
 from onert_cli.errors import ModelError
 from onert_cli.ir import Operand, Shape, TrainableGraph, TrainableOperation

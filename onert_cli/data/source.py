@@ -49,6 +49,8 @@ class Source(ABC):
     steps: int = 1
     # `locate` gives the name of the sample's own file.
     is_by_file: bool = False
+    # Or, without being a table, a place such as its line.
+    has_places: bool = False
     # A sample may be another each time that it is fetched, so none may be kept.
     is_live: bool = False
     # For a table: the headings of the columns in use, if it has any, and the other columns.

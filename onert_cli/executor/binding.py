@@ -57,7 +57,9 @@ class Binding:
         steps = [(call, False, call.function.forward(self._tensors(call), training)) for call in schedule.forward]
         for call in schedule.backward if training else ():
             function, tensors = call.function, self._tensors(call)
-            steps.append((call, True, function.forward(tensors, True) if call.is_repeat else function.backward(tensors)))
+            steps.append(
+                (call, True, function.forward(tensors, True) if call.is_repeat else function.backward(tensors))
+            )
         return steps
 
     def _tensors(self, call: Call) -> Tensors:

@@ -60,7 +60,9 @@ class PackingExecutor(Executor):
             spare = _rounded(count) - count
             # The spare rows are one more sequence, of token 0 and with labels that do not count.
             fillings = {self.packing.tokens: np.zeros(spare), self.packing.positions: np.arange(spare)}
-            packed = {index: np.append(x[places], fillings.get(index, np.full(spare, -1))) for index, x in given.items()}
+            packed = {
+                index: np.append(x[places], fillings.get(index, np.full(spare, -1))) for index, x in given.items()
+            }
             for index, y in super().run(count + spare, packed, training).items():
                 outputs[index][places] = y.reshape(-1)[:count]
         return outputs

@@ -29,7 +29,9 @@ _FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, Valu
 @contextmanager
 def opened(content: Content) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(io.BytesIO(content) if isinstance(content, bytes) else cast(IO[bytes], content)) as archive:
+        with zipfile.ZipFile(
+            io.BytesIO(content) if isinstance(content, bytes) else cast(IO[bytes], content)
+        ) as archive:
             yield archive
     except _FAULTS as error:
         raise ModelError(f"its zip archive is cut short or damaged ({error})") from None

@@ -1,4 +1,4 @@
-"""LiteRT-LM's .litertlm files and MediaPipe's .task files for language models: a model among its tokenizer and template.
+"""LiteRT-LM's .litertlm files and MediaPipe's .task files for language: a model among its tokenizer and template.
 
 Either may be larger than memory, so their parts are mapped or streamed.
 """

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from onert_cli.errors import OnertTrainError, UsageError
-from onert_cli.files import atomic_file, check_destination, write_atomically
+from onert_cli.files import atomic_file, check_destination
 from onert_cli.formats.bundle import BUNDLE_SUFFIXES
-from onert_cli.formats.language_bundles import LITERTLM_SUFFIX, LanguageBundle
 from onert_cli.formats.c_array import CArray, is_c_source, new_c_source, open_c_array
 from onert_cli.formats.conversion import convert
 from onert_cli.formats.graphs import located
+from onert_cli.formats.language_bundles import LITERTLM_SUFFIX, LanguageBundle
 from onert_cli.formats.model_schemas import MODEL_SCHEMAS, is_model
 from onert_cli.formats.package import Package, check_package_destination, write_package
 from onert_cli.formats.reader import Container, ModelFile

@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from tempfile import gettempdir
 from types import MappingProxyType
 
 import numpy as np
 
-from onert_cli.errors import ModelError, OnertTrainError
+from onert_cli.errors import ModelError
 from onert_cli.formats import archive
 from onert_cli.formats.edits import Edit, list_edits, tensor_table
 from onert_cli.formats.flatbuffer import Table

@@ -72,7 +72,7 @@ def name_sample(source: Source, index: int) -> SampleName:
     name = SampleName(sample=index if ties is None or ties.fills is None else int(ties.recordings[index]))
     if source.is_by_file:
         name["file"] = source.locate(index)
-    elif source.is_from_table:
+    elif source.is_from_table or source.has_places:
         name["place"] = source.locate(index)
     if (sentence := source.sentence(index)) is not None:
         name["text"] = sentence

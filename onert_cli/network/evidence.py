@@ -55,6 +55,8 @@ def weigh_start(
     is_trained: bool = True,
 ) -> list[Doubt]:
     """`start` is the network's score, if it had these classes before. `original` is the model before a new head."""
+    if not network.takes_probes:
+        return [Doubt(text, is_fatal=False) for text in network.tasks[0].doubt_start(start)] if start else []
     if problem.steps is not None:
         guessed = [task for task in problem.tasks if task.classes.is_guess]
         return [doubt for task in guessed for doubt in _about_order(task, score_of(task, start))] if start else []

@@ -1,4 +1,4 @@
-"""Whether a command's labels are boxes, or its data streams, and so which loader opens them."""
+"""Whether a command's labels are boxes, or its data streams or language, and so which loader opens them."""
 
 import os
 from collections import Counter
@@ -10,6 +10,7 @@ from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.network.box_loading import BoxLoader
+from onert_cli.network.language.loading import LanguageLoader, find_language
 from onert_cli.network.loading import Loader
 from onert_cli.network.stream_loading import StreamLoader, takes_streams
 from onert_cli.options import DataOptions, flag
@@ -21,6 +22,8 @@ _BOX_OPTIONS = ("anchors", "max_detections")
 
 
 def choose_loader(file: ModelFile, data: Named, labels: Named, options: DataOptions, events: Events) -> Loader:
+    if decoder := find_language(file, data, labels, options):
+        return LanguageLoader(file, options, events, decoder)
     if are_boxes(file, data, labels, options):
         if getattr(options, "ignore_label", None) is not None:
             raise UsageError("--ignore-label is for masks, and these labels are boxes.")

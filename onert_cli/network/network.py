@@ -7,11 +7,12 @@ from typing import TypeGuard
 
 import numpy as np
 
-from onert_cli.compiler.plan import compile_graph
-from onert_cli.compiler.sizing import choose_sizing
+from onert_cli.compiler.plan import Plan, compile_graph
+from onert_cli.compiler.sizing import Sizing, choose_sizing
 from onert_cli.data.dataset import Batch, Dataset
 from onert_cli.data.streams.dataset import Streams
 from onert_cli.executor.executor import Executor, Rows
+from onert_cli.executor.packing import Packing, PackingExecutor
 from onert_cli.executor.parameters import Parameters
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Array, Shape, TrainableGraph
@@ -31,6 +32,7 @@ class Network:
     per_run: int
     # Whether dynamic-range layers round their input in training steps, as they do in every score.
     rounds_in_training: bool = False
+    packing: Packing | None = None
 
     @classmethod
     def build(cls, file: ModelFile, problem: Problem) -> "Network":
@@ -39,11 +41,16 @@ class Network:
         objectives = [task.attach(graph, producers, output, problem.per_run) for task, output in pairs]
         objectives = [over_steps(objective, graph) for objective in objectives]
         layouts = {spec.port.tensor: spec.axes for spec in problem.inputs if spec.axes is not None}
-        return cls(graph, [spec.port.tensor for spec in problem.inputs], layouts, objectives, problem.per_run)
+        entries = [spec.port.tensor for spec in problem.inputs]
+        return cls(graph, entries, layouts, objectives, problem.per_run, packing=problem.packing)
 
     @property
     def tasks(self) -> list[Task]:
         return [objective.task for objective in self.objectives]
+
+    @property
+    def takes_probes(self) -> bool:
+        return all(task.takes_probes for task in self.tasks)
 
     @property
     def losses(self) -> list[int]:
@@ -58,9 +65,16 @@ class Network:
         plan = compile_graph(
             graph, machine.kernels, updated, self.layouts, round_inputs_in_training=self.rounds_in_training
         )
-        micro_batch = machine.micro_batch and self._runs(machine.micro_batch)
-        sizing = choose_sizing(plan, self._runs(machine.batch_size), machine.team.size, micro_batch)
+        sizing = self.sizing(plan, machine)
+        if self.packing is not None:
+            return PackingExecutor(plan, machine.team, sizing, parameters, self.packing)
         return Executor(plan, machine.team, sizing, parameters)
+
+    def sizing(self, plan: Plan, machine: Machine) -> Sizing:
+        if self.packing is not None:
+            return self.packing.sizing(plan, machine.team.size, machine.batch_size, machine.micro_batch)
+        micro_batch = machine.micro_batch and self._runs(machine.micro_batch)
+        return choose_sizing(plan, self._runs(machine.batch_size), machine.team.size, micro_batch)
 
     def _runs(self, samples: int) -> int:
         return -(-samples // self.per_run)

@@ -7,6 +7,7 @@ from onert_cli.compiler.lowering import lower
 from onert_cli.compiler.streaming import Call
 from onert_cli.data.inputs import InputSpec
 from onert_cli.data.naming import Port
+from onert_cli.executor.packing import Packing
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Shape, TrainableGraph
 from onert_cli.network.preprocessing import Preprocessing
@@ -26,6 +27,8 @@ class Problem:
     signature: str | None = None
     # For streams: the steps of one run.
     steps: int | None = None
+    # For a graph whose rows are the tokens of sequences.
+    packing: Packing | None = None
 
     @property
     def per_run(self) -> int:

@@ -117,6 +117,8 @@ class Task(ABC):
     # Whether its classes are named by label files, and so are written to them.
     takes_names: ClassVar[bool] = True
     takes_retain: ClassVar[bool] = True
+    # Whether it is affordable and possible to look inside its network, or to train on trial, before the run itself.
+    takes_probes: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -233,6 +235,10 @@ class Task(ABC):
     @abstractmethod
     def beats_guessing(self, score: Score) -> bool:
         """Whether the model plainly does better than one that ignores its input."""
+
+    def doubt_start(self, score: Score) -> list[str]:
+        """For a task without probes: a sentence if this score suggests that the data is wrongly prepared."""
+        return []
 
     def is_at_chance(self, score: Score, samples: int) -> bool:
         """Whether its accuracy could be that of a model which ignores its input."""

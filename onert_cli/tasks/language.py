@@ -79,7 +79,9 @@ class _NextToken(Objective):
         return [each.reshape(-1, self.per_run * expected.shape[1]) for each in (labels, weights)]
 
     def outcome(self, results: Mapping[int, Array], expected: Array) -> Outcome:
-        losses, likeliest = (results[index].reshape(-1, expected.shape[1])[: len(expected)] for index in self.loss.outputs)
+        losses, likeliest = (
+            results[index].reshape(-1, expected.shape[1])[: len(expected)] for index in self.loss.outputs
+        )
         return Outcome(likeliest.astype(np.int32), expected, losses.sum(1, np.float64))
 
     def imitation(self, values: Sequence[Array]) -> Array:

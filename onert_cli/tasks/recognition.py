@@ -16,6 +16,7 @@ from onert_cli.tasks.base import Task
 from onert_cli.tasks.classification import Classification
 from onert_cli.tasks.dense import BINARY, CATEGORICAL
 from onert_cli.tasks.detection.task import Detection
+from onert_cli.tasks.language import Language
 from onert_cli.tasks.multi_label import MultiLabel
 from onert_cli.tasks.outputs import Output
 from onert_cli.tasks.regression import Regression
@@ -23,7 +24,7 @@ from onert_cli.tasks.segmentation import Segmentation
 from onert_cli.tasks.wake_word import WakeWord
 
 # The first that recognises an output and its labels gets them.
-TASKS: tuple[type[Task], ...] = (Segmentation, Classification, MultiLabel, Regression, Detection, WakeWord)
+TASKS: tuple[type[Task], ...] = (Segmentation, Classification, MultiLabel, Regression, Detection, WakeWord, Language)
 
 _SAMPLES = 64
 

@@ -36,6 +36,8 @@ _OFFSET_BOOST = 10.0
 _TABLE_BOOST = 30.0
 # Without a floor, a tensor that starts at zero could never move.
 _WEIGHT_FLOOR, _BIAS_FLOOR = 1e-3, 5e-2
+# Without probes: how far whole tensors and an adapter's two move, against their sizes. Some rows show a tensor's.
+_WHOLE_SHARE, _DOWN_BOOST, _UP_BOOST, _SIZED_ROWS = 0.3, 10.0, 1.0, 256
 _DISTANCES = (mean_squared_error, mean_absolute_error, huber)
 
 
@@ -70,6 +72,18 @@ def for_adapters(paces: Paces, graph: TrainableGraph, adapters: Sequence[Adapter
         if isinstance(pace := paces[adapter.up.operand], Pace):
             boosted[adapter.up.operand] = replace(pace, output_rates=pace.output_rates * math.sqrt(channels / rank))
     return boosted
+
+
+def paces_by_size(graph: TrainableGraph, weights: Sequence[Weight], adapters: Sequence[Adapter]) -> dict[int, float]:
+    """From the weights alone, for a network whose layers all read normalized inputs, as a transformer's do."""
+    operands = graph.operands
+    paces = {each.operand: _WHOLE_SHARE * starting_size(operands[each.operand].values(), each) for each in weights}
+    for adapter in adapters:
+        (rank, channels), frozen = operands[adapter.down.operand].shape, operands[adapter.frozen.operand]
+        size = starting_size(frozen.rows(slice(_SIZED_ROWS)).values(), adapter.frozen)
+        paces[adapter.up.operand] = _UP_BOOST * size * math.sqrt(channels) / rank
+        paces[adapter.down.operand] *= _DOWN_BOOST / _WHOLE_SHARE
+    return paces
 
 
 def per_tensor_paces(graph: TrainableGraph, weights: Sequence[Weight], new_head: Sequence[Weight]) -> dict[int, float]:

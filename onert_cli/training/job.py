@@ -143,10 +143,10 @@ def prepare_job(
     weights: Sequence[Weight] = select_weights(layers, selection)
     if not weights:
         raise empty_selection_error(layers)
-    for dataset in filter(None, (training, validation, retained, test)):
+    for dataset in filter(None, (training, validation, retained, test)) if network.takes_probes else ():
         check_tokens(network, machine, dataset)
     widened = NewRanges(start, network)
-    if settings.ranges == "auto":
+    if settings.ranges == "auto" and network.takes_probes:
         widened = with_new_ranges(start, problem, network, machine, training, layers, weights)
     if widened.changes:
         events.note(widened.note())
@@ -155,7 +155,7 @@ def prepare_job(
         weights = select_weights(layers, selection)
     new_head = _head_weights(file, task, layers) if head else ()
     adapters: Sequence[Adapter] = ()
-    if options.lora is not None:
+    if options.lora:
         adapted = adapt(network.graph, layers, weights, options.lora, new_head, options.seed)
         network, weights, adapters = replace(network, graph=adapted.graph), adapted.weights, adapted.adapters
         events.note(adapted.note(options.lora))

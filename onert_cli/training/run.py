@@ -94,7 +94,9 @@ class Run:
         weights, threads = workshop.weights(choice.recipe.head_only), loop.trainer.executor.sizing.threads
         on_settled(settled := Settled(loop.settings, weights, threads, choice.search))
         if loop.trainer.executor.plan.schedule.recomputes:
-            self.events.note("To fit in memory, each step runs the forward pass twice, which takes about a third longer.")
+            self.events.note(
+                "To fit in memory, each step runs the forward pass twice, which takes about a third longer."
+            )
         profile = loop.trainer.executor.start_profile() if self.options.profile else None
         progress, first_step = loop.progress, loop.progress.step
         if checkpoint is None:

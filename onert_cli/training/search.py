@@ -43,7 +43,16 @@ def choose_recipe(workshop: Workshop, may_choose_depth: bool) -> Choice:
     settings = workshop.settings
     if settings.lr is not None and settings.epochs is not None:
         return Choice(Recipe(settings.lr, settings.epochs, settings.label_smoothing or 0.0))
+    if not workshop.job.network.takes_probes:
+        return Choice(_without_search(workshop))
     return _Search(workshop, may_choose_depth).run()
+
+
+def _without_search(workshop: Workshop) -> Recipe:
+    settings, job = workshop.settings, workshop.job
+    steps = math.ceil(len(job.data.training) / settings.batch_size)
+    epochs = settings.epochs or min(LEAST_EPOCHS, math.ceil(_FIRST_STEPS / steps))
+    return Recipe(settings.lr or job.problem.tasks[0].untried_rate or _NEAR_RATE, epochs)
 
 
 class _Search:

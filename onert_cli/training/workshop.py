@@ -11,7 +11,7 @@ from onert_cli.executor.paces import Paces
 from onert_cli.executor.parameters import Parameters
 from onert_cli.network.front_cache import cache_front
 from onert_cli.network.machine import Machine
-from onert_cli.training.calibration import calibrate, for_adapters, per_tensor_paces
+from onert_cli.training.calibration import calibrate, for_adapters, paces_by_size, per_tensor_paces
 from onert_cli.training.cluster import Cluster
 from onert_cli.training.job import Job
 from onert_cli.training.settings import FIRST_RULES, RELATIVE_ADAM, Settings
@@ -37,6 +37,8 @@ class Workshop:
             return {}
         if self.settings.rules == FIRST_RULES:
             return per_tensor_paces(job.network.graph, job.weights, job.new_head)
+        if not job.network.takes_probes:
+            return paces_by_size(job.network.graph, job.weights, job.adapters)
         paces = self.cluster.ask_first(lambda: calibrate(job.network, self.machine, job.data, job.weights))
         return for_adapters(paces, job.network.graph, job.adapters)
 
@@ -46,7 +48,7 @@ class Workshop:
             job, settings = self.job, self.settings
             parameters = Parameters(job.file.model, job.network.graph, [w.operand for w in self.weights(head_only)])
             network, data = replace(job.network, rounds_in_training=settings.is_automatic), job.data
-            if settings.epochs != 1 or settings.lr is None:
+            if network.takes_probes and (settings.epochs != 1 or settings.lr is None):
                 network, data = cache_front(network, self.machine, parameters.spans, data, self.events)
             trainer = Trainer(network, self.machine, parameters, settings, self.paces, job.class_weights, self.cluster)
             self._made[head_only] = trainer, data

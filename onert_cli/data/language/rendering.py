@@ -1,6 +1,6 @@
 """Renders a Jinja template in a process of its own, which reads a request as JSON and writes the texts as JSON.
 
-A template comes with a stranger's model. It gets no loader and only plain values, and has bounds on its steps and memory.
+A template comes with a stranger's model. It gets no loader and only plain values. Its steps and memory are bounded.
 """
 
 import json

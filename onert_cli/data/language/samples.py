@@ -11,6 +11,7 @@ from onert_cli import limits
 from onert_cli.data.readers import Given, is_table
 from onert_cli.data.readers.folders import is_about_the_data, list_folder, refuse_splits
 from onert_cli.data.readers.opening import located
+from onert_cli.data.readers.tables.files import TABLE_SUFFIXES
 from onert_cli.data.readers.tables.wordy import open_wordy_rows
 from onert_cli.errors import DataError
 from onert_cli.text_files import open_text_file, read_text_file
@@ -18,6 +19,7 @@ from onert_cli.text_files import open_text_file, read_text_file
 SYSTEM, USER, ASSISTANT = "system", "user", "assistant"
 
 _JSON_LINES, _PLAIN = (".jsonl", ".ndjson"), (".txt", ".md")
+SUFFIXES = (*_JSON_LINES, *_PLAIN, ".json", *TABLE_SUFFIXES)
 _ROLES = {
     **dict.fromkeys([SYSTEM, "developer"], SYSTEM),
     **dict.fromkeys([USER, "human"], USER),
@@ -51,7 +53,7 @@ def holds_language(given: Given) -> bool:
     if not isinstance(given, str | os.PathLike):
         return isinstance(given, list | tuple) and isinstance(next(iter(given), None), str | Mapping)
     path = Path(os.path.expanduser(given))
-    return path.is_dir() or path.suffix.lower() in (*_JSON_LINES, *_PLAIN, ".json") or is_table(given)
+    return path.is_dir() or path.suffix.lower() in SUFFIXES or is_table(given)
 
 
 def name_of(given: Given) -> str:
@@ -101,7 +103,9 @@ def _json_records(path: Path) -> Iterator[tuple[str, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise DataError(f"{path}, line {line:,}: this is not JSON ({error.msg}, in line {error.lineno:,}).") from None
+            raise DataError(
+                f"{path}, line {line:,}: this is not JSON ({error.msg}, in line {error.lineno:,})."
+            ) from None
         except (RecursionError, ValueError):
             raise DataError(f"{path}, line {line:,}: it is nested too deeply, or has a huge number.") from None
         if isinstance(value, list) and not _is_chat(value):
@@ -193,7 +197,9 @@ def _text(value: Any, key: str | None) -> str:
     try:
         return str(value).encode().decode().replace("\r\n", "\n")
     except UnicodeEncodeError:
-        raise DataError(f"its '{key}' holds half of a character, as a text does that was cut inside an emoji.") from None
+        raise DataError(
+            f"its '{key}' holds half of a character, as a text does that was cut inside an emoji."
+        ) from None
 
 
 def _checked(messages: list[Message]) -> list[Message]:

@@ -102,7 +102,8 @@ class Sequences:
             left_out = plural(len(self._too_long), "sample")
             yield f"{self.name}: left out {left_out}, {beyond}: {_some(self._too_long)}."
         if self._windowed:
-            yield f"{self.name}: cut {plural(len(self._windowed), 'text')} into parts, {beyond}: {_some(self._windowed)}."
+            cut = plural(len(self._windowed), "text")
+            yield f"{self.name}: cut {cut} into parts, {beyond}: {_some(self._windowed)}."
 
     def describe(self) -> str:
         counted = f"{self.dialect.template.title}, with the loss on the answers" if self._has_chats else "of plain text"

@@ -97,11 +97,15 @@ class JinjaTemplate(Template):
         }
         command = [sys.executable, rendering.__file__]
         try:
-            done = subprocess.run(command, input=json.dumps(request).encode(), capture_output=True, timeout=_MOST_SECONDS)
+            done = subprocess.run(
+                command, input=json.dumps(request).encode(), capture_output=True, timeout=_MOST_SECONDS
+            )
         except subprocess.TimeoutExpired:
             raise DataError(f"{self.name}: its chat template was stopped after {_MOST_SECONDS} seconds.") from None
         if done.returncode:
-            raise DataError(f"{self.name}: its chat template was stopped, for taking too much memory or nesting too deep.")
+            raise DataError(
+                f"{self.name}: its chat template was stopped, for taking too much memory or nesting too deep."
+            )
         answer = json.loads(done.stdout)
         if "error" in answer:
             raise RefusedChatError(f"the chat template fails: {answer['error']}", len(answer["texts"]))

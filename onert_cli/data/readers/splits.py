@@ -1,7 +1,7 @@
 """Folders that were exported with their training, validation and test parts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,7 +26,7 @@ class Part(os.PathLike[str]):
         return str(self.path) if self.path != self.root else f"{self.root} ({self.role})"
 
 
-def find_parts(root: Path) -> dict[str, Part | Path]:
+def find_parts(root: Path, suffixes: Collection[str] = TABLE_SUFFIXES) -> dict[str, Part | Path]:
     """By role: its subfolders or tables, or what Edge Impulse's list says. Empty if the folder has no splits."""
     try:
         entries = entries_of(root)
@@ -39,7 +39,7 @@ def find_parts(root: Path) -> dict[str, Part | Path]:
     if (root / LABEL_FILE).is_file():
         roles = {ROLES.get(entry.category, TRAINING) for entry in read_entries(root / LABEL_FILE)}
         return {role: Part(root, root, role) for role in roles} if len(roles) > 1 else {}
-    tables = [entry for entry in entries if entry.suffix.lower() in TABLE_SUFFIXES and not is_about_the_data(entry)]
+    tables = [entry for entry in entries if entry.suffix.lower() in suffixes and not is_about_the_data(entry)]
     tables = [table for table in tables if table.stem.lower() != "sample_submission"]
     is_split = all(table.stem.lower() in ROLES for table in tables) and 2 * len(tables) >= len(entries) - 2
     return _by_role({table: table for table in tables}) if is_split else {}

@@ -41,6 +41,30 @@ class Tokenizer(ABC):
         return [*self.opening, *ids[: length - len(self.opening) - len(self.closing)], *self.closing]
 
 
+class ReversibleTokenizer(Tokenizer):
+    """One that loses nothing of a text, as a language model needs."""
+
+    # The start token that models with such a tokenizer have, unless they say otherwise.
+    usual_start: tuple[int, ...] = ()
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str: ...
+
+    @abstractmethod
+    def token_id(self, token: str) -> int | None: ...
+
+    @abstractmethod
+    def _token(self, index: int) -> str | None: ...
+
+    def spell(self, ids: Sequence[int]) -> str:
+        """With the names of special tokens."""
+        return (self._token(ids[0]) or "") if len(ids) == 1 else self.decode(ids)
+
+    def _known_ids(self, ids: Sequence[int]) -> list[int]:
+        """A model's vocabulary is often rounded up past its tokenizer's."""
+        return [index for index in ids if self._token(index) is not None]
+
+
 def _lines(content: bytes, name: str) -> list[str]:
     """Only a line feed ends a line, since other breaks can be tokens."""
     text = content.decode(encoding_of(content, Path(name)))
@@ -114,7 +138,7 @@ def _stands_alone(character: str) -> bool:
     return unicodedata.category(character)[0] == "P" or any(low <= ord(character) <= high for low, high in _IDEOGRAPHS)
 
 
-class SentencePieces(Tokenizer):
+class SentencePieces(ReversibleTokenizer):
     """With `as_in_mediapipe`, or a [CLS] among its pieces, sentences are framed as for BERT."""
 
     title = "SentencePiece's pieces"
@@ -130,12 +154,22 @@ class SentencePieces(Tokenizer):
         if as_in_mediapipe or self.unknown not in marks:
             self.opening, self.closing = marks[:1], marks[1:]
         self.padding = 0 if as_in_mediapipe else max(0, self._model.pad_id())
+        self.usual_start = (self._model.bos_id(),)
 
     def encode(self, sentence: str) -> list[int]:
         return list(self._model.encode(sentence.translate(_ASCII_LOWER) if self._lowers else sentence))
 
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._model.decode(self._known_ids(ids)))
 
-class HuggingFace(Tokenizer):
+    def token_id(self, token: str) -> int | None:
+        return index if self._token(index := int(self._model.piece_to_id(token))) == token else None
+
+    def _token(self, index: int) -> str | None:
+        return self._model.id_to_piece(index) if 0 <= index < self._model.get_piece_size() else None
+
+
+class HuggingFace(ReversibleTokenizer):
     """A tokenizer.json, which holds all of its own rules."""
 
     title = "tokens"
@@ -160,6 +194,16 @@ class HuggingFace(Tokenizer):
             return list(self._compiled.encode(sentence, add_special_tokens=False).ids)
         except Exception as error:
             raise DataError(f"{self._name} cannot encode {sentence[:40]!r} ({error}).") from None
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._compiled.decode(self._known_ids(ids), skip_special_tokens=False))
+
+    def token_id(self, token: str) -> int | None:
+        return next(self._known(token), None)
+
+    def _token(self, index: int) -> str | None:
+        token: str | None = self._compiled.id_to_token(index)
+        return token
 
     def _known(self, *tokens: str) -> Iterator[int]:
         return (index for index in map(self._compiled.token_to_id, tokens) if index is not None)

@@ -58,8 +58,8 @@ class Decoder:
 def find_decoder(file: ModelFile, signature: str | None = None) -> Decoder | None:
     """Raises if the file is plainly a language model, but of a kind that cannot be trained."""
     signatures = sorted(file.model.signatures, key=lambda each: (not each.key.startswith("decode"), each.key))
-    subgraphs = [each.subgraph for each in signatures if signature in (None, each.key)] if signatures else [0]
-    for subgraph in dict.fromkeys(subgraphs):
+    subgraphs = [each.subgraph for each in signatures if signature in (None, each.key)]
+    for subgraph in dict.fromkeys(subgraphs if signatures or signature else [0]):
         model = file.entered_at(subgraph).model
         try:
             if decoder := _with_cache(model) or _plain(model):

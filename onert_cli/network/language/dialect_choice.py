@@ -20,7 +20,16 @@ from onert_cli.text_files import read_text_file
 _TOKENIZERS = ("tokenizer.json", "tokenizer.model")
 _TEMPLATE, _SETTINGS = "chat_template.jinja", "tokenizer_config.json"
 # What ends an answer in the usual families, for a model whose files do not say.
-_USUAL_STOPS = ("<eos>", "</s>", "<|endoftext|>", "<|end_of_text|>", "<end_of_turn>", "<|im_end|>", "<|eot_id|>", "<|end|>")
+_USUAL_STOPS = (
+    "<eos>",
+    "</s>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<end_of_turn>",
+    "<|im_end|>",
+    "<|eot_id|>",
+    "<|end|>",
+)
 
 
 def tokenizer_beside(file: ModelFile) -> Path | None:

@@ -1,6 +1,5 @@
 """Opens chats and texts against a language model."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np

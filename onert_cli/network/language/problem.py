@@ -1,6 +1,6 @@
 """A language model with its task, ready for sequences up to some length."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from onert_cli.data.inputs import InputSpec
 from onert_cli.data.language import sequences
@@ -26,9 +26,14 @@ class LanguageModel:
 
     def __init__(self, file: ModelFile, decoder: Decoder) -> None:
         self.file, self.decoder, self._lowering = file, decoder, Lowering.of(file, decoder)
-        self._graph, self.room = self._lowering.with_cache(file) if decoder.shape is None else (None, decoder.shape[1])
+        self._graph: TrainableGraph | None = None
+        if decoder.shape is None:
+            self._graph, self.room = self._lowering.with_cache(file)
+        else:
+            self.room = decoder.shape[1]
         self._is_free = self.room == FREE
-        self.room = _MOST_FREE_POSITIONS if self._is_free else self.room
+        if self._is_free:
+            self.room = _MOST_FREE_POSITIONS
 
     @property
     def fed(self) -> dict[Port, str]:
@@ -37,7 +42,9 @@ class LanguageModel:
     def problem(self, longest: int, origin: Origin = Origin.METADATA) -> "LanguageProblem":
         decoder, operands = self.decoder, self.file.model.main.operands
         rows, width = decoder.shape[0] if decoder.shape else 1, longest if self._is_free else self.room
-        inputs = [InputSpec(port, operands[port.tensor], (rows, width), (width,), None, rows, False) for port in self.fed]
+        inputs = [
+            InputSpec(port, operands[port.tensor], (rows, width), (width,), None, rows, False) for port in self.fed
+        ]
         output = Output(decoder.logits, operands[decoder.logits.tensor], (decoder.vocabulary,), [0], None)
         packing = Packing(decoder.entry.tensor, decoder.inputs[POSITION].tensor, longest) if decoder.has_cache else None
         return LanguageProblem(

@@ -12,13 +12,13 @@ from onert_cli.backends.function import Step, TrainableFunction
 from onert_cli.backends.train.kernels import Kernels, PacedSegment, Segment
 from onert_cli.backends.train.layers.activation import Clip
 from onert_cli.backends.train.layers.attention import Attention
-from onert_cli.backends.train.native.attention import AttentionFunction
 from onert_cli.backends.train.layers.base import Movement
 from onert_cli.backends.train.layers.linear import Affine
 from onert_cli.backends.train.layers.normalization import Normalization
 from onert_cli.backends.train.layers.resizing import Resampling
 from onert_cli.backends.train.losses import Loss
 from onert_cli.backends.train.native import _kernels
+from onert_cli.backends.train.native.attention import AttentionFunction
 from onert_cli.backends.train.native.depthwise import DepthwiseFunction
 from onert_cli.backends.train.native.elementwise import RULES, ClipFunction, FormulaFunction
 from onert_cli.backends.train.native.function import NativeFunction
