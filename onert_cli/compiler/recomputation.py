@@ -12,6 +12,7 @@ from onert_cli.backends.registry import TensorKey
 from onert_cli.compiler.memory import byte_size, lifetimes, plan_arena
 from onert_cli.compiler.passes import TRAIN
 from onert_cli.compiler.schedule import Call, Schedule
+from onert_cli.ir import TrainableOperation
 
 _STRETCH_COUNTS = (3, 8, 24)
 
@@ -42,7 +43,8 @@ def _find_starts(schedule: Schedule, rows: int, count: int) -> list[int]:
 
 def _recomputing(schedule: Schedule, starts: list[int]) -> Schedule:
     """The last stretch has only just run."""
-    result, stretches = Schedule(schedule.forward, [], dict(schedule.specs)), {}
+    result = Schedule(schedule.forward, [], dict(schedule.specs))
+    stretches: dict[TrainableOperation, tuple[dict[TensorKey, TensorKey], list[Call]]] = {}
     for start, end in pairwise(starts):
         calls = [call for call in schedule.forward[start:end] if call.operation.backend == TRAIN]
         made = (key for call in calls for key in (*call.outputs, *call.scratch.values()))

@@ -75,7 +75,7 @@ def about_variables(model: Model) -> Iterator[str]:
 
 
 def about_reach(network: Network, dataset: Dataset) -> Iterator[str]:
-    for objective, labels in zip(network.objectives, dataset.labels, strict=True):
+    for objective, labels in zip(network.objectives, dataset.labels, strict=True) if network.takes_probes else ():
         yield from objective.task.check_reach(labels, find_reach(network.graph, objective.output))
 
 
