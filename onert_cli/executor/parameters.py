@@ -1,11 +1,11 @@
 """The master weights of everything that trains, in one flat array."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from onert_cli.compiler.footprint import check_weights_fit
-from onert_cli.compiler.scales import find_rescalable
+from onert_cli.compiler.scales import TiedBias, find_rescalable
 from onert_cli.executor.binding import aligned_zeros
 from onert_cli.ir import Array, Model, Operand, TensorId, TrainableGraph
 from onert_cli.ir.codecs import BiasCodec, Codec, IntegerCodec, make_codec
@@ -21,7 +21,15 @@ def sum_of_squares(values: Array) -> float:
 
 
 class Parameters:
-    def __init__(self, model: Model, graph: TrainableGraph, updated: Sequence[int], real: str = "float32") -> None:
+    def __init__(
+        self,
+        model: Model,
+        graph: TrainableGraph,
+        updated: Sequence[int],
+        real: str = "float32",
+        rescalable: Mapping[int, list[TiedBias]] | None = None,
+    ) -> None:
+        """Finding what is `rescalable` takes a pass over the model, which several sets of weights can share."""
         self._operands = {index: graph.operands[index] for index in updated}
         self.spans: dict[int, slice] = {}
         end = 0
@@ -30,13 +38,13 @@ class Parameters:
             end += -(-operand.size // _PADDING) * _PADDING
         check_weights_fit(end * np.dtype(real).itemsize)
         self.master = aligned_zeros(end, np.dtype(real))
-        rescalable = find_rescalable(model, graph, self.spans)
+        rescalable = find_rescalable(model, graph, self.spans) if rescalable is None else rescalable
         self.codecs: dict[int, Codec] = {
             index: make_codec(self._operands[index], master, index in rescalable)
             for index, master in self.views(self.master).items()
         }
-        for index, biases in rescalable.items():
-            for bias in biases:
+        for index in self.spans:
+            for bias in rescalable.get(index, ()):
                 weights, follower = self.codecs[index], self.codecs[bias.operand]
                 if isinstance(weights, IntegerCodec) and isinstance(follower, BiasCodec):
                     follower.follow(weights, bias.input_scale)

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from onert_cli.compiler.adapters import Adapter
+from onert_cli.compiler.scales import find_rescalable
 from onert_cli.executor.parameters import Parameters
 from onert_cli.ir import Array, Model, Operand, TensorId, TrainableGraph
+from onert_cli.ir.mapping import release
 
 # In steps. If most changes are larger, the nearest level keeps them too, and with half the noise.
 _SMALL_CHANGE = 0.35
@@ -22,9 +24,10 @@ def merge_adapters(
     So each weight goes to the next level with that fraction for its chance, which keeps the change on average.
     """
     merged: dict[TensorId, Operand] = {}
+    rescalable = find_rescalable(model, graph, {weight.operand for each in adapters for weight in each.written})
     for adapter in (each for each in adapters if each.up.operand in values):
         index = adapter.frozen.operand
-        parameters = Parameters(model, graph, [weight.operand for weight in adapter.written])
+        parameters = Parameters(model, graph, [weight.operand for weight in adapter.written], rescalable=rescalable)
         codec, old, change = parameters.codecs[index], graph.operands[index], adapter.change(values)
         codec.master[...] = old.values() + change
         if (grid := old.quantization) and np.mean(
@@ -33,6 +36,7 @@ def merge_adapters(
             codec.chance = np.random.default_rng([seed, index])
         codec.project()
         merged |= parameters.changed_tensors()
+        release(old.data)
     return merged
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from onert_cli import limits
 from onert_cli.data.language.dialect import Dialect
@@ -106,7 +106,9 @@ def _dialect(tokenizer: ReversibleTokenizer, metadata: LanguageMetadata, name: s
             return [each for each in token if each >= 0]
         return tokenizer.encode(token) if (index := tokenizer.token_id(token)) is None else [index]
 
-    stops, template = [*filter(None, map(ids, metadata.stops))], cast(Template, Verbatim())
+    # Exporters add the true stop with every mark that could come before it.
+    stops = sorted(filter(None, map(ids, metadata.stops)), key=len)
+    template: Template = Verbatim()
     if metadata.template:
         template = JinjaTemplate.open(metadata.template, name, tokenizer.spell(stops[0]) if stops else "")
     elif metadata.affixes:

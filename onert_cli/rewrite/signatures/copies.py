@@ -16,8 +16,12 @@ _TELLING_STEPS = 32
 # int4 has only 15, and makes up for them in numbers.
 _TELLING_INT4_STEPS, _TELLING_INT4_SIZE = 8, 64
 _MOST_PERMUTED_AXES = 4
-# Most pairs differ in their first few values, which spares decoding the rest.
-_PROBE = slice(16)
+# Most pairs differ in a few values of their first rows, which spares decoding the rest.
+_PROBED = 16
+_TELLING_ROWS = 64
+
+# Real values, and how far storing may have moved each.
+Decoded = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -38,29 +42,36 @@ class Stored:
     """A real-valued constant."""
 
     def __init__(self, operand: Operand) -> None:
-        self.operand, self.dense = operand, operand.dense()
+        self.operand = operand
+
+    def _first(self, rows: int) -> Operand:
+        return self.operand.rows(slice(rows)) if len(self.operand.shape) > 1 else self.operand
 
     @cached_property
     def is_telling(self) -> bool:
         """Whether no unrelated tensor would have these values, as one may have zeros, ones or a pattern of both."""
-        low, high = self.dense.min(), self.dense.max()
-        steps = (
-            _TELLING_INT4_STEPS
-            if self.operand.type == INT4 and self.dense.size >= _TELLING_INT4_SIZE
-            else _TELLING_STEPS
-        )
-        if low == high or (self.operand.quantization is not None and int(high) - int(low) < steps):
-            return False
-        return self.dense.squeeze().ndim > 1 or bool(((self.dense > low) & (self.dense < high)).any())
+        return _is_telling(self._first(_TELLING_ROWS)) or _is_telling(self.operand)
+
+    @cached_property
+    def _probes(self) -> tuple[Decoded, Decoded]:
+        """Its first values, which any shape has alike, and the start of its diagonal, which any order of axes has."""
+        parts = [each.squeeze() for each in _decode(self._first(_PROBED))]
+        diagonal = (np.arange(min((_PROBED, *parts[0].shape))),) * parts[0].ndim
+        return (parts[0].flat[:_PROBED], parts[1].flat[:_PROBED]), (parts[0][diagonal], parts[1][diagonal])
 
     def arrangement_as(self, copy: "Stored") -> Arrangement | None:
         """None unless `copy` holds these values, to within the rounding of the two."""
-        for arrangement in self._arrangements(copy.operand.shape):
-            if arrangement.axes is None and is_encoded_alike(self.operand, copy.operand):
-                own, other = self.dense.reshape(-1), copy.dense.reshape(-1)
-                if np.array_equal(own[_PROBE], other[_PROBE]) and np.array_equal(own, other):
+        own, other = self.operand, copy.operand
+        for arrangement in self._arrangements(other.shape):
+            which = arrangement.axes is not None
+            if not _agree(self._probes[which], copy._probes[which]):
+                continue
+            if arrangement.axes is None and is_encoded_alike(own, other):
+                if _share_bytes(own, other) or np.array_equal(own.dense(), other.dense()):
                     return arrangement
-            elif all(self._agrees(copy, arrangement, part) for part in (_PROBE, slice(None))):
+                continue
+            values, errors = map(arrangement.apply, _decode(own))
+            if _agree((values, errors), _decode(other)):
                 return arrangement
         return None
 
@@ -68,34 +79,39 @@ class Stored:
         if self.operand.size != math.prod(shape):
             return
         yield Arrangement(None, shape)
-        own, wanted = self.dense.squeeze().shape, [length for length in shape if length > 1]
+        own, wanted = ([length for length in each if length > 1] for each in (self.operand.shape, shape))
         if len(own) <= _MOST_PERMUTED_AXES:
             for axes in list(permutations(range(len(own))))[1:]:
                 if [own[axis] for axis in axes] == wanted:
                     yield Arrangement(axes, shape)
 
-    def _agrees(self, copy: "Stored", arrangement: Arrangement, part: slice) -> bool:
-        own, own_error = self._decode(arrangement, part)
-        other, other_error = copy._decode(Arrangement(None, arrangement.shape), part)
-        with np.errstate(invalid="ignore"):
-            return bool((np.abs(own - other) <= own_error + other_error).all())
 
-    def _decode(self, arrangement: Arrangement, part: slice) -> tuple[Array, Array]:
-        """Some of the real values, and how far storing may have moved each."""
+def _is_telling(operand: Operand) -> bool:
+    dense = operand.dense()
+    low, high = dense.min(), dense.max()
+    steps = _TELLING_INT4_STEPS if operand.type == INT4 and dense.size >= _TELLING_INT4_SIZE else _TELLING_STEPS
+    if low == high or (operand.quantization is not None and int(high) - int(low) < steps):
+        return False
+    return dense.squeeze().ndim > 1 or bool(((dense > low) & (dense < high)).any())
 
-        def pick(values: Array) -> Array:
-            return np.asarray(arrangement.ordered(np.broadcast_to(values, self.dense.shape)).flat[part], np.float64)
 
-        stored, quantization = pick(self.dense), self.operand.quantization
-        if quantization is None:
-            precision = np.finfo(self.operand.type)
-            return stored, np.abs(stored) * float(precision.eps) / 2 + float(precision.smallest_subnormal)
-        scale, zero = (
-            pick(quantization.spread(each, self.dense.ndim)) for each in (quantization.scale, quantization.zero_point)
-        )
-        values = (stored - zero) * scale
-        # Quantizers divide in float32, which adds to the half step.
-        return values, scale / 2 + np.abs(values) * 2 * float(np.finfo(np.float32).eps)
+def _share_bytes(one: Operand, other: Operand) -> bool:
+    return one.data is not None and other.data is not None and one.data.ctypes.data == other.data.ctypes.data
+
+
+def _agree(one: Decoded, other: Decoded) -> bool:
+    with np.errstate(invalid="ignore"):
+        return bool(((np.abs(one[0] - other[0]) <= one[1] + other[1]) | (one[0] == other[0])).all())
+
+
+def _decode(operand: Operand) -> Decoded:
+    stored, quantization = operand.dense(), operand.quantization
+    if quantization is None:
+        precision, values = np.finfo(operand.type), stored.astype(np.float64)
+        return values, np.asarray(np.abs(values) * float(precision.eps) / 2 + float(precision.smallest_subnormal))
+    values, scale = quantization.dequantize(stored, stored.ndim), quantization.spread(quantization.scale, stored.ndim)
+    # Quantizers divide in float32, which adds to the half step.
+    return values, np.asarray(scale.astype(np.float64) / 2 + np.abs(values) * 2 * float(np.finfo(np.float32).eps))
 
 
 def is_encoded_alike(one: Operand, other: Operand) -> bool:
