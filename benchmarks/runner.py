@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.processes import Process, RunFailed
-from benchmarks.workloads import ARRAYS, BOX_CLASSES, BOXES, JPEGS, LEARNING_RATE, TOKENS, Workload
+from benchmarks.workloads import ARRAYS, BOX_CLASSES, BOXES, CHATS, JPEGS, LEARNING_RATE, TOKENS, Workload
 
 _SUFFIXES = {ARRAYS: (".npy", ".npy"), TOKENS: (".npz", ".npy"), BOXES: ("", ".json"), JPEGS: ("", ".npy")}
 # A peer this many times slower than onert-train sits out once its median steps add up to this many ms.
@@ -100,7 +100,8 @@ class Runner:
 
     def _options(self, workload: Workload, samples: int, epochs: int, threads: int) -> dict[str, object]:
         x, y = self._data(workload, samples)
-        files = {"data": x, "labels": y, "output": self.scratch / "trained.tflite"}
+        files = {"data": x, "output": self.scratch / f"trained{self.model(workload).suffix}"}
+        files |= {} if workload.data == CHATS else {"labels": y}
         steps = {"optimizer": "adam", "lr": LEARNING_RATE, "batch_size": workload.batch, "epochs": epochs}
         return {**files, **steps, "threads": threads, "keep": "last", **dict(workload.options)}
 
@@ -108,7 +109,8 @@ class Runner:
         """By the command, and alone."""
         launcher = [find_program("mpiexec"), "-n", ranks] if ranks > 1 else []
         options = self._options(workload, samples, epochs, threads)
-        flags = (f"--{name.replace('_', '-')}={value}" for name, value in options.items())
+        names = {name: name.replace("_", "-") for name in options}
+        flags = (f"--no-{names[name]}" if x is False else f"--{names[name]}={x}" for name, x in options.items())
         command = [*launcher, self.program, "fit", self.model(workload), "--json", *flags]
         output, peak_mb, seconds = self.execute(command, threads * ranks)
         return _own_run(json.loads(output)["history"], peak_mb, seconds)
@@ -129,9 +131,7 @@ class Runner:
 
     def model(self, workload: Workload) -> Path:
         """A detector gets a new head, as it would for a user's own classes."""
-        stored = next((path for folder in self.folders for path in folder.rglob(f"{workload.model}.tflite")), None)
-        if stored is None:
-            raise RunFailed(f"{workload.model}.tflite is not under {' or '.join(map(str, self.folders))}.")
+        stored = self._find(workload.model if Path(workload.model).suffix else f"{workload.model}.tflite")
         if workload.data != BOXES:
             return stored
         if not (headed := self.scratch / stored.name).exists():
@@ -140,12 +140,21 @@ class Runner:
             self.execute([self.program, "fit", stored, *flags], self.threads)
         return headed
 
+    def _find(self, name: str) -> Path:
+        if found := next((path for folder in self.folders for path in folder.rglob(name)), None):
+            return found
+        raise RunFailed(f"{name} is not under {' or '.join(map(str, self.folders))}.")
+
     def execute(self, command: Sequence[object], cores: int) -> tuple[str, float, float]:
         """Its output, peak resident megabytes and seconds."""
         process = Process(command, cores)
         return *process.finish(), time.time() - process.started
 
     def _data(self, workload: Workload, samples: int, model: Path | None = None) -> tuple[Path, Path]:
+        if workload.data == CHATS:
+            lines = self._find("restaurants/train.jsonl").read_bytes().splitlines(keepends=True)
+            (chats := self.scratch / f"chats_{samples}.jsonl").write_bytes(b"".join(lines[:samples]))
+            return chats, chats
         stem, model = f"{workload.model}_{workload.data}_{workload.levels}_{samples}", model or self.model(workload)
         x, y = (self.scratch / f"{stem}_{part}{end}" for part, end in zip("xy", _SUFFIXES[workload.data], strict=True))
         if not y.exists():

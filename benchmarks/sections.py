@@ -18,6 +18,7 @@ from benchmarks.workloads import (
     MOBILENET,
     PHOTOGRAPHS,
     RESNET,
+    SMOLLM,
     VWW,
     Workload,
 )
@@ -57,8 +58,17 @@ def memory(runner: Runner) -> Table:
 
 def transformer(runner: Runner) -> Table:
     """DistilBERT on 8 sentences of 64 tokens, beside PyTorch in float32"""
-    yield "Measure", "onert-train", "PyTorch", "Times as fast, or share of the memory"
-    ours, peer = _contest(runner, DISTILBERT, {"PyTorch": ["transformers"]})
+    return _beside(runner, DISTILBERT, "PyTorch", "transformers")
+
+
+def language(runner: Runner) -> Table:
+    """LoRA on the int8 SmolLM2-135M, on 4 chats, beside PyTorch with PEFT in float32"""
+    return _beside(runner, SMOLLM, "PEFT", "peft")
+
+
+def _beside(runner: Runner, workload: Workload, title: str, name: str) -> Table:
+    yield "Measure", "onert-train", title, "Times as fast, or share of the memory"
+    ours, peer = _contest(runner, workload, {title: [name]})
     yield "Step in ms", Figure(ours.step_ms), Figure(peer.step_ms), times(peer.step_ms / ours.step_ms)
     yield "Peak memory in MB", megabytes(ours.peak_mb), megabytes(peer.peak_mb), times(ours.peak_mb / peer.peak_mb)
 
@@ -164,6 +174,7 @@ SECTIONS = {
         steps,
         memory,
         transformer,
+        language,
         detectors,
         augment,
         centred,

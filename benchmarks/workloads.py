@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 LEARNING_RATE = 1e-4
 # Other tenants of a machine slow it for seconds at a time, so each contestant gets many short epochs.
 EPOCHS = 16
-ARRAYS, TOKENS, BOXES, JPEGS = "arrays", "tokens", "boxes", "jpegs"
+ARRAYS, TOKENS, BOXES, JPEGS, CHATS = "arrays", "tokens", "boxes", "jpegs", "chats"
 BOX_CLASSES = 3
 
 
 @dataclass(frozen=True)
 class Workload:
-    # A .tflite file in one of the models' folders.
+    # A file in one of the models' folders, without its suffix if that is .tflite.
     model: str
     batch: int
     # In an epoch.
@@ -37,6 +37,10 @@ MOBILENET = Workload("keras_mobilenet_v2_f32", 8, 2)
 
 # The converter folded each normalization's scale into the next weights, which Adam then moves differently.
 DISTILBERT = Workload("distilbert_f32", 8, 2, levels=30522, data=TOKENS, epochs=8, first_loss_within=1e-4)
+# The peer has the float weights. Both take the same batches, and so the same tokens.
+SMOLLM = Workload("smollm2/model.litertlm", 4, 2, data=CHATS, epochs=8, first_loss_within=0.02).with_options(
+    shuffle=False
+)
 # Their peers round neither tensors nor weights.
 DETECTORS = tuple(
     Workload(model, 8, 2, levels=256, data=BOXES, first_loss_within=0.05).with_options(augment="none", ranges="keep")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -56,24 +57,27 @@ class PackingExecutor(Executor):
             self.resize(replace(self.sizing, micro_batch=_rounded(int(lengths.max()))))
         for members in _pack(lengths.tolist(), self.sizing.micro_batch):
             within, positions = np.nonzero(tokens[members] >= 0)
-            places, count = (np.array(members)[within], positions), len(positions)
-            spare = _rounded(count) - count
+            places, used = (np.array(members)[within], positions), len(positions)
+            spare = _rounded(used) - used
             # The spare rows are one more sequence, of token 0 and with labels that do not count.
             fillings = {self.packing.tokens: np.zeros(spare), self.packing.positions: np.arange(spare)}
             packed = {
                 index: np.append(x[places], fillings.get(index, np.full(spare, -1))) for index, x in given.items()
             }
-            for index, y in super().run(count + spare, packed, training).items():
-                outputs[index][places] = y.reshape(-1)[:count]
+            for index, y in super().run(used + spare, packed, training).items():
+                outputs[index][places] = y.reshape(-1)[:used]
         return outputs
 
 
 def _pack(lengths: list[int], room: int) -> list[list[int]]:
-    """Longest first, each into the first pack that has room for it."""
-    packs: list[list[int]] = []
-    for member in sorted(range(len(lengths)), key=lambda at: -lengths[at]):
-        fitting = (pack for pack in packs if sum(lengths[at] for at in pack) + lengths[member] <= room)
-        if (pack := next(fitting, None)) is None:
-            packs.append(pack := [])
-        pack.append(member)
+    """As few packs as will do, and of like sizes, since the largest sets the memory and each size is bound anew."""
+    for number in count(-(-sum(lengths) // room)):
+        packs: list[list[int]] = [[] for _ in range(number)]
+        sizes = [0] * number
+        for member in sorted(range(len(lengths)), key=lambda at: -lengths[at]):
+            emptiest = sizes.index(min(sizes))
+            packs[emptiest].append(member)
+            sizes[emptiest] += lengths[member]
+        if max(sizes) <= room:
+            break
     return packs
