@@ -122,7 +122,9 @@ class Executor:
                     ]
                 program += steps
             self._programs[key] = binding, self.plan.kernels.join(program)
-        return self._programs[key]
+        # The last in the dict is the last used.
+        self._programs[key] = found = self._programs.pop(key)
+        return found
 
     def start_profile(self) -> Profile:
         self.profile = Profile(self.sizing.threads_in_a_lane)

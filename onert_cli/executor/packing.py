@@ -12,11 +12,14 @@ from onert_cli.executor.executor import Executor, Rows
 from onert_cli.executor.parameters import Parameters
 from onert_cli.executor.threads import Team
 from onert_cli.ir import Array
+from onert_cli.ir.trainable import LossOperation
 
 # Enough tokens to repay widening and packing every weight once a pass. More would only take memory.
 _USUAL_ROWS = 288
 # Each number of rows has to be bound anew, so there are few: multiples of two tiles' rows, and fewer of the large ones.
 _GRAIN, _SIZES_IN_AN_OCTAVE = 12, 12
+# A bound program of a large model takes megabytes.
+_MOST_PROGRAMS = 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class PackingExecutor(Executor):
     def __init__(self, plan: Plan, team: Team, sizing: Sizing, parameters: Parameters | None, packing: Packing) -> None:
         super().__init__(plan, team, sizing, parameters)
         self.packing = packing
+        self._labels = next(each.inputs[1] for each in plan.graph.operations if isinstance(each, LossOperation))
 
     def run(
         self, runs: int, inputs: Mapping[int, Rows], training: bool = False, gradients: Mapping[int, Array] = {}
@@ -55,8 +59,11 @@ class PackingExecutor(Executor):
         lengths, outputs = (tokens >= 0).sum(1), {index: np.zeros(tokens.shape) for index in self.plan.outputs}
         if lengths.max() > self.sizing.micro_batch:
             self.resize(replace(self.sizing, micro_batch=_rounded(int(lengths.max()))))
-        for members in _pack(lengths.tolist(), self.sizing.micro_batch):
-            within, positions = np.nonzero(tokens[members] >= 0)
+        shared = self._count_shared(given)
+        for members in _pack((lengths - shared).tolist(), self.sizing.micro_batch - shared):
+            is_run = tokens[members] >= 0
+            is_run[1:, :shared] = False
+            within, positions = np.nonzero(is_run)
             places, used = (np.array(members)[within], positions), len(positions)
             spare = _rounded(used) - used
             # The spare rows are one more sequence, of token 0 and with labels that do not count.
@@ -66,7 +73,14 @@ class PackingExecutor(Executor):
             }
             for index, y in super().run(used + spare, packed, training).items():
                 outputs[index][places] = y.reshape(-1)[:used]
+            while len(self._programs) > _MOST_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
         return outputs
+
+    def _count_shared(self, given: Mapping[int, Array]) -> int:
+        """The tokens without labels that all begin with, such as a system prompt. A pack runs those only once."""
+        tokens, labels = given[self.packing.tokens], given[self._labels]
+        return int(((tokens == tokens[0]) & (tokens >= 0) & (labels < 0)).all(0).argmin())
 
 
 def _pack(lengths: list[int], room: int) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from onert_cli.ir import Array
 
 QUERIES, KEYS, VALUES, POSITIONS = range(4)
 # Queries that are taken together, which bounds the scores that are held.
-TILE = 64
+TILE = 128
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,27 @@ class Squash:
 
 
 class Tile(NamedTuple):
-    """Rows of queries, and the rows of keys that any of them sees."""
+    """Rows of queries, the rows of keys that any of them sees, and among those the rows of other sequences."""
 
-    queries: slice
-    keys: slice
+    queries: range
+    keys: range
+    foreign: range
+
+
+# Every layer of a pass asks for the same ones.
+@lru_cache(12)
+def _mask(tile: Tile, window: int) -> Array:
+    keys = np.array(tile.keys)
+    ages = np.array(tile.queries)[:, None] - keys - len(tile.foreign) * (keys < tile.foreign.start)
+    is_hidden = (ages < 0) | (ages >= window) | ((tile.foreign.start <= keys) & (keys < tile.foreign.stop))
+    return np.where(is_hidden, np.float32(-np.inf), np.float32(0))
 
 
 class Attention(Layer):
-    """Each row is a token, and a sequence begins at each position 0. A token sees the last `window`, itself included.
+    """Each row is a token, and sees the last `window` of its sequence, itself included.
 
+    A sequence begins wherever the positions do not count on. If that is not at 0, its earlier tokens are those of the
+    last sequence that began at 0.
     A row's queries are [heads, group, depth], its keys [heads, depth] and its values [heads, width].
     """
 
@@ -49,20 +62,23 @@ class Attention(Layer):
         self.group = node.inputs[QUERIES].size // node.inputs[KEYS].size
 
     def tiles(self, positions: Array) -> Iterator[Tile]:
-        starts = np.flatnonzero(positions == 0).tolist()
+        positions, root = positions.reshape(-1), 0
+        starts = [0, *(np.flatnonzero(positions[1:] != positions[:-1] + 1) + 1).tolist()]
         for start, end in zip(starts, [*starts[1:], len(positions)], strict=True):
+            root = root if positions[start] else start
+            foreign = range(root + int(positions[start]), start)
             for first in range(start, end, TILE):
-                last = min(first + TILE, end)
-                yield Tile(slice(first, last), slice(max(start, first + 1 - self.window), last))
+                last, oldest = min(first + TILE, end), first + 1 - self.window
+                oldest = oldest if oldest >= start else max(root, oldest - len(foreign))
+                yield Tile(range(first, last), range(oldest, last), foreign)
 
-    def hidden(self, tile: Tile) -> Array:
-        """[queries, keys]: whether the query cannot see the key."""
-        ages = np.arange(tile.queries.start, tile.queries.stop)[:, None] - np.arange(tile.keys.start, tile.keys.stop)
-        return np.asarray((ages < 0) | (ages >= self.window))
+    def mask(self, tile: Tile) -> Array:
+        """[queries, keys]: 0 where the query sees the key, and else minus infinity."""
+        return _mask(tile, self.window)
 
-    def by_head(self, x: Array, rows: slice, group: int = 1) -> Array:
+    def by_head(self, x: Array, rows: range, group: int = 1) -> Array:
         """A view [heads, group, rows, values]."""
-        return x.reshape(len(x), self.heads, group, -1)[rows].transpose(1, 2, 0, 3)
+        return x.reshape(len(x), self.heads, group, -1)[rows.start : rows.stop].transpose(1, 2, 0, 3)
 
     def _factors(self, arrays: Mapping[int, Array], tile: Tile) -> tuple[Array, Array, Array]:
         keys, values = (self.by_head(arrays[at], tile.keys) for at in (KEYS, VALUES))
@@ -70,7 +86,7 @@ class Attention(Layer):
 
     def _shares(self, q: Array, k: Array, tile: Tile) -> tuple[Array, Array | float]:
         scores, slope = self.squash.apply(q @ k.swapaxes(2, 3))
-        scores = np.where(self.hidden(tile), -np.inf, scores)
+        scores = scores + self.mask(tile)
         shares = np.exp(scores - scores.max(3, keepdims=True))
         return shares / shares.sum(3, keepdims=True), slope
 

@@ -76,13 +76,13 @@ class AttentionFunction(NativeFunction):
 
     def _scratch(self, tensors: Tensors, scope: Scope, tile: Tile) -> Array:
         """Each layer is [heads, group, queries, keys]."""
-        shape = _LAYERS_OF_SCRATCH, self.layer.heads, self.layer.group, *(rows.stop - rows.start for rows in tile)
+        shape = _LAYERS_OF_SCRATCH, self.layer.heads, self.layer.group, len(tile.queries), len(tile.keys)
         return tensors.scratch[scope.value].reshape(-1)[: math.prod(shape)].reshape(shape)
 
     def _shares(self, tensors: Tensors, tile: Tile, scratch: Array) -> list[Step]:
         bind, squash, (shares, bent, _) = self.isa.bind, self.layer.squash, scratch
         q, k = self._of_queries(tensors.inputs[QUERIES], tile), self._of_keys(tensors.inputs[KEYS], tile)
-        mask = np.where(self.layer.hidden(tile), np.float32(-np.inf), np.float32(0))[None, None]
+        mask = self.layer.mask(tile)[None, None]
         peak, total = np.zeros((2, *shares.shape[:3], 1), np.float32)
         peak.fill(-np.inf)
         steps = [self._compare(shares, q, k)]
