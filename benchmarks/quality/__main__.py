@@ -5,10 +5,13 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.quality.fitting import RESULTS, Fitter, Result
-from benchmarks.quality.jobs import BY_NAME, JOBS, SMALL_DATA_JOBS, SMALL_DATA_SIZES, Job
+from benchmarks.quality.jobs import BY_NAME, JOBS, SMALL_DATA_JOBS, SMALL_DATA_SIZES
+from benchmarks.quality.language import LANGUAGE_HEADINGS, LANGUAGE_JOBS, language_row
 from benchmarks.quality.places import Missing, locate
 from benchmarks.quality.samples import FOLDS
 from benchmarks.quality.tables import JOB_HEADINGS, Board
@@ -26,12 +29,12 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m benchmarks.quality",
         description=__doc__,
-        epilog=f"Flags after -- go to each default fit. The jobs are: {', '.join(BY_NAME)}.",
+        epilog=f"Flags after -- go to each default fit. The jobs are: {', '.join([*BY_NAME, *LANGUAGE_JOBS])}.",
     )
     add = parser.add_argument
     add("patterns", nargs="*", metavar="PATTERN", help="jobs with this in their name; * is a wildcard (default: all)")
     add("--skip", action="append", default=[], metavar="PATTERN", help="leave these jobs out")
-    add("--only", choices=("jobs", "small"), help="make one of the two tables")
+    add("--only", choices=("jobs", "small", "language"), help="make one of the tables")
     add("--seeds", type=numbers, default=[0, 1, 2], metavar="N,N,..", help="default: 0,1,2")
     add("--sizes", type=numbers, default=SMALL_DATA_SIZES, metavar="N,N,..", help="of the small-data table")
     add("--no-grid", action="store_true", help="run no fit for the grid or for the start of a new head")
@@ -48,16 +51,18 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     if arguments.tuning and arguments.fold is None:
         arguments.fold = 0
     for pattern in arguments.patterns + arguments.skip:
-        if not any(matches(name, pattern) for name in BY_NAME):
+        if not any(matches(name, pattern) for name in [*BY_NAME, *LANGUAGE_JOBS]):
             parser.error(f"no job matches '{pattern}'; --help lists them")
-    arguments.jobs = [
-        job
-        for job in JOBS
-        if any(matches(job.name, pattern) for pattern in arguments.patterns or [""])
-        and not any(matches(job.name, pattern) for pattern in arguments.skip)
-        and (arguments.only != "small" or job.name in SMALL_DATA_JOBS)
-    ]
-    if not arguments.jobs:
+
+    def is_chosen(name: str) -> bool:
+        is_wanted = any(matches(name, pattern) for pattern in arguments.patterns or [""])
+        return is_wanted and not any(matches(name, pattern) for pattern in arguments.skip)
+
+    in_table = {"small": SMALL_DATA_JOBS, "language": LANGUAGE_JOBS, "jobs": BY_NAME}.get(arguments.only)
+    names = [name for name in in_table or [*BY_NAME, *LANGUAGE_JOBS] if is_chosen(name)]
+    arguments.jobs = [job for job in JOBS if job.name in names]
+    arguments.language = [name for name in LANGUAGE_JOBS if name in names and not arguments.tuning]
+    if not arguments.jobs and not arguments.language:
         parser.error(f"no job is left; the small-data table has {', '.join(SMALL_DATA_JOBS)}")
     return arguments
 
@@ -70,7 +75,7 @@ def print_progress(result: Result) -> None:
     print(f"  {run}, {result.samples} samples, seed {result.seed}: {outcome} ({result.seconds} s)", file=sys.stderr)
 
 
-def print_table(title: str, headings: Sequence[str], row: Callable[[Job], list[str]], jobs: Sequence[Job]) -> bool:
+def print_table(title: str, headings: Sequence[str], row: Callable[[Any], list[str]], jobs: Sequence[Any]) -> bool:
     """Whether every default fit was scored."""
     rows = [headings, ["---"] + ["---:"] * (len(headings) - 1), *map(row, jobs)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -97,11 +102,16 @@ def main() -> int:
         for job in jobs:
             locate(f"{job.model}.tflite")
             job.data.load()
-        if arguments.only != "small":
+        for name in arguments.language:
+            locate(f"large/smollm2/{LANGUAGE_JOBS[name][0]}")
+        if arguments.only != "small" and jobs:
             scored &= print_table(f"{fits}, scored on {part}", JOB_HEADINGS, board.job_row, jobs)
         if arguments.only != "jobs" and small_data_jobs:
             title = f"{fits} on little data: each seed's change of score on {part}"
             scored &= print_table(title, board.small_data_headings(), board.small_data_row, small_data_jobs)
+        if arguments.language:
+            row = partial(language_row, command=fitter.command, flags=arguments.flags)
+            print_table("Loss on 40 test chats after an epoch on 400", LANGUAGE_HEADINGS, row, arguments.language)
     except Missing as error:
         print(error, file=sys.stderr)
         return 2

@@ -5,7 +5,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).parents[2]
 BUILD = PROJECT / "build/quality"
-_VARIABLES = {"corpus": "ONERT_TRAIN_CORPUS", "tasks": "ONERT_TRAIN_TASKS"}
+_VARIABLES = {"corpus": "ONERT_TRAIN_CORPUS", "tasks": "ONERT_TRAIN_TASKS", "large": "ONERT_TRAIN_LARGE"}
 
 
 class Missing(Exception):
@@ -13,7 +13,7 @@ class Missing(Exception):
 
 
 def locate(name: str) -> Path:
-    """`name` starts with `corpus/` or `tasks/`, or else is a file of the project."""
+    """`name` starts with `corpus/`, `tasks/` or `large/`, or else is a file of the project."""
     root, _, rest = name.partition("/")
     variable = _VARIABLES.get(root)
     if variable is None:

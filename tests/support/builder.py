@@ -115,6 +115,17 @@ class ModelBuilder:
         self.graph.outputs = list(tensors)
         return self
 
+    def sign(self, key, inputs, outputs):
+        """A signature for the present subgraph, from its tensors by name."""
+        sides = [[self.schema.TensorMapT() for _ in side] for side in (inputs, outputs)]
+        for ports, side in zip(sides, (inputs, outputs), strict=True):
+            for port, (name, index) in zip(ports, side.items(), strict=True):
+                port.name, port.tensorIndex = name, index
+        signature = self.schema.SignatureDefT()
+        signature.inputs, signature.outputs = sides
+        signature.signatureKey, signature.subgraphIndex = key, len(self.model.subgraphs) - 1
+        self.model.signatureDefs = [*(self.model.signatureDefs or []), signature]
+
     def to_bytes(self):
         builder = flatbuffers.Builder(1024)
         builder.Finish(self.model.Pack(builder), self.identifier)

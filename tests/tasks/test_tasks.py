@@ -14,6 +14,7 @@ from onert_cli.metrics import METRICS
 from onert_cli.tasks.recognition import TASKS
 from sample_models.make_shapes import write_shapes
 from tests.detection.support import coco_map, data_of, litert_results, saved
+from tests.language.support import CHATS, exported, litert_loss, save_lines
 from tests.long_runs.support import COMMAND, STOPPING, call
 from tests.masks.support import blocks, litert_masks, mean_iou, save_pairs, segmenter
 from tests.streams.support import listener, save_words
@@ -50,6 +51,7 @@ BOXES = Row("detection", None, None, "map50", lambda model, folder: coco_map(fol
 PICTURES, CLASSES = blocks()
 MASKS = Row("segmentation", None, None, "miou", lambda model, _: mean_iou(litert_masks(model, PICTURES), CLASSES))
 WORD = Row("wake-word", None, None, "found", lambda model, folder: heard(model, folder / "clips/rising"))
+TALK = Row("language", None, None, "perplexity", lambda model, _: np.exp(litert_loss(model)))
 ROWS = {
     "classes": Row("classification", "SOFTMAX", TRUTH.argmax(1), "accuracy", lambda p, y: np.mean(p.argmax(1) == y)),
     "yes or no": Row("classification", "LOGISTIC", TRUTH[:, :1] > 0, "accuracy", lambda p, y: np.mean((p > 0.5) == y)),
@@ -58,6 +60,7 @@ ROWS = {
     "boxes": BOXES,
     "masks": MASKS,
     "word": WORD,
+    "talk": TALK,
 }
 OPTIONS = {"lr": 0.05, "epochs": 12, "batch_size": 16}
 
@@ -70,6 +73,8 @@ def row(request):
 def build(row, folder, file_format="tflite", dtype="float32"):
     if row is BOXES:
         return saved(folder, ssd(1, dtype, file_format=file_format), f"model.{file_format}")
+    if row is TALK:
+        return exported(folder, "masked", dtype, file_format)
     if row is WORD:
         return listener(folder, dtype, file_format)
     if row is MASKS:
@@ -101,6 +106,8 @@ def job(row, folder):
         return *save_pairs(folder, PICTURES, CLASSES), {"lr": 0.1, "epochs": 10, "input_std": 255}
     if row is WORD:
         return save_words(folder / "clips", 4), None, {"lr": 0.03, "epochs": 60, "positive": "rising"}
+    if row is TALK:
+        return save_lines(folder / "chats.jsonl", CHATS), None, {"lr": 0.03, "epochs": 8}
     if row is not BOXES:
         return X, row.labels, OPTIONS
     write_shapes(folder, 4, size=32, kinds=["square"])
@@ -128,7 +135,7 @@ def test_it_learns_and_litert_confirms_the_score(row, file_format, dtype, tmp_pa
     assert result["task"] == row.task
     assert after > before + 0.1 if METRICS[row.metric].is_share else after < before - 0.1
     judged = row.judge(output, tmp_path) if row.labels is None else row.judge(litert_outputs(output, X), row.labels)
-    assert after == pytest.approx(judged, abs=0.011 if dtype == "int8" else 1e-5)
+    assert after == pytest.approx(judged, abs=(0.011 if dtype == "int8" else 1e-5) * max(1, judged))
 
 
 def test_its_gate_and_its_report(row, tmp_path):

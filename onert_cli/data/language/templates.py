@@ -12,6 +12,7 @@ from onert_cli.data.language import rendering
 from onert_cli.data.language.samples import ASSISTANT, SYSTEM, USER, Message
 from onert_cli.errors import DataError
 from onert_cli.formats.language_metadata import Affixes, LanguageMetadata
+from onert_cli.wording import plural
 
 Chat = Sequence[Message]
 
@@ -101,7 +102,9 @@ class JinjaTemplate(Template):
                 command, input=json.dumps(request).encode(), capture_output=True, timeout=_MOST_SECONDS
             )
         except subprocess.TimeoutExpired:
-            raise DataError(f"{self.name}: its chat template was stopped after {_MOST_SECONDS} seconds.") from None
+            raise DataError(
+                f"{self.name}: its chat template was stopped after {plural(_MOST_SECONDS, 'second')}."
+            ) from None
         if done.returncode:
             raise DataError(
                 f"{self.name}: its chat template was stopped, for taking too much memory or nesting too deep."

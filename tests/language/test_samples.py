@@ -1,0 +1,121 @@
+"""Chats as people save them, and templates as strangers write them."""
+
+import json
+
+import pytest
+
+from onert_cli.data.language import templates
+from onert_cli.data.language.samples import Message, read_samples
+from onert_cli.errors import DataError
+from onert_cli.formats import read_model
+from onert_cli.network.language.dialect_choice import choose_dialect
+from tests.language.support import BOT, END, START, TEMPLATE, USER, exported, spelt
+
+CHAT = [Message("user", 'Café, "two"\nplease'), Message("assistant", "Oui")]
+(ASKED, _), PAIR = (each.content for each in CHAT), {"prompt": CHAT[0].content, "completion": "Oui"}
+MESSAGES = [each._asdict() for each in CHAT]
+
+
+def lines(record, end="\n", **how):
+    return (json.dumps(record, ensure_ascii=False, **how) + end) * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.jsonl", lines(PAIR)),
+        ("a.JSONL", lines(PAIR, "\r\n\r\n")),
+        ("a.jsonl", lines(PAIR, ",\n", indent=2)),
+        ("a.json", json.dumps([PAIR | {"id": 1, "messages": None}] * 2, ensure_ascii=False)),
+        ("a.jsonl", lines({"messages": [*MESSAGES, {"role": "user", "content": "Thanks"}]})),
+        ("a.jsonl", lines(MESSAGES)),
+        ("a.jsonl", lines({"prompt": MESSAGES[:1], "completion": MESSAGES[1:]})),
+        ("a.jsonl", lines({"Instruction": ASKED, "input": "", "output": "Oui"})),
+        ("a.jsonl", lines({"conversations": [{"from": "human", "value": ASKED}, {"from": "gpt", "value": "Oui"}]})),
+        ("a.jsonl", lines({"messages": [each | {"content": [{"text": each["content"]}]} for each in MESSAGES]})),
+        ("a.csv", "Prompt;Completion\r\n" + '"Café, ""two""\r\nplease";Oui\r\n' * 2),
+    ],
+)
+def test_every_usual_form_gives_the_same_chats(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert [each.messages for each in read_samples(tmp_path / name)] == [CHAT] * 2
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("{'prompt': 'a'}", "this is not JSON"),
+        ('{"prompt": "a", "reply": "b"}', "it has 'prompt', 'reply', and needs 'prompt' and 'completion'"),
+        ('{"prompt": "a", "completion": " "}', "an answer is empty"),
+        ('{"prompt": "a", "completion": {"b": 1}}', "its 'completion' should be text"),
+        ('{"prompt": "\\ud83d", "completion": "b"}', "half of a character"),
+        ('{"messages": [{"role": "user", "content": "a"}]}', "no message of the assistant"),
+        ('{"messages": [{"role": "tool", "content": "a"}]}', "has the role 'tool'"),
+        ('{"tools": [1], "messages": []}', "tool calls cannot be trained"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_sample_is_named_by_its_line(tmp_path, line, message):
+    (tmp_path / "a.jsonl").write_text(f"{json.dumps(PAIR)}\n\n{line}\n")
+    with pytest.raises(DataError, match=f"a.jsonl, line 3: .*{message}"):
+        list(read_samples(tmp_path / "a.jsonl"))
+
+
+def tokens_of(folder, template, *turns):
+    dialect = choose_dialect(read_model(exported(folder, template=template)), None)
+    chat = [Message(("user", "assistant")[at % 2], each) for at, each in enumerate(turns)]
+    return next(dialect.chats([chat]))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        TEMPLATE,
+        TEMPLATE.replace("{{ m.content.strip() }}", "{%- generation -%}{{ m.content }}{% endgeneration %}"),
+        TEMPLATE.replace("m.content.strip()", "m.content[0].text"),
+        TEMPLATE.replace("<|end|>", "{{ eos_token }}") + "{{ strftime_now('%Y')[:0] }}",
+    ],
+)
+def test_each_answer_and_its_end_are_labels_and_nothing_else_is(tmp_path, template):
+    read = [~each for each in (10, USER, *spelt("c"), END, 10, BOT)]
+    first = [~START, ~USER, ~97, ~END, ~10, ~BOT]
+    assert tokens_of(tmp_path, template, "a", " b\n", "c", "d") == [*first, 98, END, *read, 100, END]
+
+
+def test_without_a_template_a_prompt_is_taken_as_it_is(tmp_path):
+    assert tokens_of(tmp_path, None, "a", " b") == [~97, 32, 98, END]
+    with pytest.raises(DataError, match="no chat template"):
+        tokens_of(tmp_path, None, "a", "b", "c", "d")
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "out of fuel"),
+        ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion|nesting"),
+        (
+            "{% set n = namespace(x='ab') %}{% for a in range(60) %}{% set n.x = n.x ~ n.x %}{% endfor %}",
+            "memory|fails",
+        ),
+        ("{{ 'x' * 9999999 }}", "far more"),
+        ("{% include 'tokenizer.json' %}", "not found"),
+        ("{{ raise_exception.__globals__.sys.exit(0) }}", "fails"),
+        ("{{ messages.__class__.__mro__ }}", "fails"),
+        ("{{ raise_exception('No users here') }}", "No users here"),
+        ("{% if %}", "syntax error"),
+        ("Hello", "leaves out the user's words"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_template_gets_little_work_and_nothing_of_the_host(tmp_path, template, message):
+    with pytest.raises(DataError, match=f"tokenizer_config.json: .*({message})"):
+        tokens_of(tmp_path, template, "a", "b")
+
+
+def test_a_slow_template_is_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(templates, "_MOST_SECONDS", 1)
+    slow = "{% set x = 'x' * 9999999 %}{% for a in range(9999) %}{% set y = x.replace('x', 'y') %}{% endfor %}"
+    with pytest.raises(DataError, match="stopped after 1 second"):
+        tokens_of(tmp_path, slow, "a", "b")
