@@ -32,7 +32,8 @@ TOKENIZER = {
         "merges": [],
     },
 }
-CHATS = [{"prompt": f"say {word}", "completion": f"{word}!"} for word in ["a", "be", "sea", "deed", "elves", "fjords", "go", "hi"]]
+WORDS = ["a", "be", "sea", "deed", "elves", "fjords", "go", "hi"]
+CHATS = [{"prompt": f"say {word}", "completion": f"{word}!"} for word in WORDS]
 
 
 def spelt(text):
@@ -65,6 +66,7 @@ class Transformer(ModelBuilder):
     def __init__(self, style="masked", encoding="float32", file_format="tflite", rows=1):
         super().__init__(file_format)
         self.style, self.encoding, self.rows = style, encoding, rows
+        self.transposing = {"adj_y" if file_format == "tflite" else "adjoint_rhs": True}
         if style in ("plain", "bidirectional"):
             self._signature("serving_default", ROOM)
             return
@@ -177,14 +179,14 @@ class Transformer(ModelBuilder):
         k = self._cached(heads("k", HEADS, 0, 2, 1, 3), f"kv_cache_k_{layer}", 2)
         v = self._cached(heads("v", HEADS, 0, 2, 3, 1), f"kv_cache_v_{layer}", 3)
         grouped, apart = [rows, HEADS, GROUP * count, ROOM], [rows, HEADS * GROUP, count, ROOM]
-        scores = self.add("BATCH_MATMUL", [q, k], grouped, "BatchMatMulOptions", adj_y=True)
+        scores = self.add("BATCH_MATMUL", [q, k], grouped, "BatchMatMulOptions", **self.transposing)
         scores = self.reshape(self.capped(self.both("MUL", scores, DEPTH**-0.5), 2.0), *apart)
         if self.style == "embedded":
             scores = self.add("SELECT_V2", [mask, scores, self.constant(-1e30)], apart)
         else:
             scores = self.both("ADD", scores, mask)
         shares = self.reshape(self.add("SOFTMAX", [scores], apart, "SoftmaxOptions", beta=1.0), *grouped)
-        mixed = self.add("BATCH_MATMUL", [shares, v], self.shape(q), "BatchMatMulOptions", adj_y=True)
+        mixed = self.add("BATCH_MATMUL", [shares, v], self.shape(q), "BatchMatMulOptions", **self.transposing)
         joined = self.transpose(self.reshape(mixed, rows, HEADS * GROUP, count, DEPTH), 0, 2, 1, 3)
         return self.dense(self.reshape(joined, rows, count, WIDTH), f"o{layer}", WIDTH)
 

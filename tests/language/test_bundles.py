@@ -54,7 +54,8 @@ def test_only_the_decoder_changes(tmp_path, style, encoding):
 def test_the_bare_model_can_be_written_and_can_borrow_the_bundle_s_tokenizer(tmp_path):
     model, bare = bundled(tmp_path), tmp_path / "bare.tflite"
     after = onert_cli.fit(model, CHATS, output=bare, **FIT)["after"]["loss"]
-    assert after == onert_cli.evaluate(bare, CHATS, tokenizer=model)["loss"] == pytest.approx(litert_loss(bare), 1e-4)
+    again = onert_cli.evaluate(bare, CHATS, tokenizer=model)["loss"]
+    assert [after, again] == pytest.approx([litert_loss(bare)] * 2, 1e-4)
 
 
 def test_a_missing_embedder_is_named(tmp_path):

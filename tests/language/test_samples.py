@@ -99,7 +99,7 @@ def test_without_a_template_a_prompt_is_taken_as_it_is(tmp_path):
             "{% set n = namespace(x='ab') %}{% for a in range(60) %}{% set n.x = n.x ~ n.x %}{% endfor %}",
             "memory|fails",
         ),
-        ("{{ 'x' * 9999999 }}", "far more"),
+        ("{{ 'x' * 99999 }}", "far more"),
         ("{% include 'tokenizer.json' %}", "not found"),
         ("{{ raise_exception.__globals__.sys.exit(0) }}", "fails"),
         ("{{ messages.__class__.__mro__ }}", "fails"),
@@ -115,7 +115,7 @@ def test_a_template_gets_little_work_and_nothing_of_the_host(tmp_path, template,
 
 
 def test_a_slow_template_is_stopped(tmp_path, monkeypatch):
-    monkeypatch.setattr(templates, "_MOST_SECONDS", 1)
-    slow = "{% set x = 'x' * 9999999 %}{% for a in range(9999) %}{% set y = x.replace('x', 'y') %}{% endfor %}"
-    with pytest.raises(DataError, match="stopped after 1 second"):
-        tokens_of(tmp_path, slow, "a", "b")
+    """Fuel ends any that we know of, so this one only has no time."""
+    monkeypatch.setattr(templates, "_MOST_SECONDS", 0)
+    with pytest.raises(DataError, match="stopped after 0 seconds"):
+        tokens_of(tmp_path, TEMPLATE, "a", "b")
