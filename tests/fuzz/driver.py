@@ -35,6 +35,10 @@ COUNTS = {
     "stateful": 6_000,
     "streams": 4_000,
     "manifest": 4_000,
+    "language_bundle": 2_000,
+    "decoder": 1_000,
+    "chats": 20_000,
+    "template": 500,
 }
 
 

@@ -13,7 +13,7 @@ import warnings
 from pathlib import Path
 
 from onert_cli.errors import OnertTrainError
-from tests.fuzz import annotations, checkpoints, containers, data, folders, masks, models, streams
+from tests.fuzz import annotations, checkpoints, containers, data, folders, language, masks, models, streams
 
 MEMORY_BYTES, SECONDS = 2 << 30, 30
 # Each makes a mutant in a folder and uses it. It says how far it got, or raises one of our errors.
@@ -26,6 +26,7 @@ TARGETS = {
         *(containers.bundle, containers.c_array),
         *(folders.sound, folders.sentences, folders.tokenizer, folders.series, folders.workbook, folders.export),
         *(streams.stateful, streams.streams, streams.manifest),
+        *(language.language_bundle, language.decoder, language.chats, language.template),
     )
 }
 
