@@ -28,6 +28,10 @@ class UsageError(OnertTrainError):
     exit_code = 2
 
 
+class MissingLabelsError(UsageError):
+    """There are no labels, and the data brings none."""
+
+
 class UnknownOptionError(UsageError, TypeError):
     """A function was given a keyword that it does not have, which Python callers also know as a TypeError."""
 

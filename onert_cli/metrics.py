@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onert_cli.results import ClassRow, Epoch, Score, ScoresOnTest, Search
+from onert_cli.results import ClassRow, Epoch, FitResult, Score, ScoresOnTest, Search
 
 
 class Metric(NamedTuple):
@@ -58,18 +58,27 @@ def format_metric(name: str, value: float | None) -> str:
     return f"{value:.1%}" if is_share(name) else f"{value:#.4g}".removesuffix(".")
 
 
+def stages(result: FitResult) -> dict[str, Score]:
+    """A fit's scores, by their titles. With new classes, the float model has none."""
+    if "quantization" not in result:
+        return {"before": result["before"], "after": result["after"]}
+    converted = result["quantization"]["converted"]
+    in_float = {} if result["before"] is converted else {"float": result["before"]}
+    return in_float | {"converted": converted, "trained": result["after"]}
+
+
 def describe_estimate(search: Search) -> str:
-    change = _describe_change(search["before"], search["after"])
+    change = describe_change(search["before"], search["after"])
     return f"On {search['held_out_samples']:,} samples held out of the trials, {change}."
 
 
 def describe_test(test: ScoresOnTest) -> str:
     return (
-        f"On the {test['samples']:,} test samples of {test['data']}, {_describe_change(test['before'], test['after'])}."
+        f"On the {test['samples']:,} test samples of {test['data']}, {describe_change(test['before'], test['after'])}."
     )
 
 
-def _describe_change(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+def describe_change(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
     first = next(name for name in ("miou", "accuracy", "map", "perplexity", "mae", "loss") if name in after)
     return " and ".join(
         f"{name} went from {format_metric(name, before[name])} to {format_metric(name, after[name])}"

@@ -20,6 +20,8 @@ CHOICES = {
     "schedule": ("constant", "cosine"),
     "keep": ("best", "last"),
     "ranges": ("auto", "keep"),
+    "quantize": ("int8", "int16x8", "dynamic", "int4"),
+    "io_type": ("float32", "int8", "uint8"),
 }
 
 AUGMENTATIONS = ("shift", "zoom", "crop", "rotate", "flip", "vflip", "colour", "noise", "gain", "reverse")
@@ -218,6 +220,9 @@ class FitOptions(ScoringOptions, SelectionOptions):
     max_detections: int | None = None
     retain: Any = None
     ranges: str | None = None
+    quantize: str | None = None
+    io_type: str | None = None
+    teacher: PathLike | None = None
     checkpoint: PathLike | None = None
     resume: bool = False
     circle_plus: bool = False
@@ -234,10 +239,15 @@ class FitOptions(ScoringOptions, SelectionOptions):
             (self.val_labels is not None and self.val_data is None, "--val-labels needs --val-data."),
             (self.classes and self.add_classes, "Give --classes or --add-classes, not both."),
             (
-                self.classes and self.retain is not None,
+                self.classes and self.retain is not None and self.teacher is None,
                 "--classes drops the old answers, so --retain cannot keep them.",
             ),
             (self.lora and self.circle_plus, "--circle-plus cannot describe a run with --lora, which onert lacks."),
+            (self.io_type and not self.quantize, "--io-type needs --quantize."),
+            (
+                self.io_type in ("int8", "uint8") and self.quantize in ("int16x8", "dynamic"),
+                f"--io-type {self.io_type} needs --quantize int8 or int4, whose activations have 8 bits.",
+            ),
             (self.resume and self.checkpoint is None, "--resume needs --checkpoint PATH."),
         ]:
             if wrong:

@@ -166,6 +166,16 @@ class ScoresOnTest(TypedDict):
     after: Score
 
 
+class Quantized(TypedDict):
+    scheme: str
+    io_type: str
+    # Before any training.
+    converted: Score
+    # Of the model itself, without any container.
+    bytes_before: int
+    bytes_after: int
+
+
 class Search(TypedDict):
     trials: int
     steps: int
@@ -217,6 +227,8 @@ class FitPlan(_FitPlan, total=False):
     """What every MPI rank knows of a fit. The optional keys are added to the first rank's result."""
 
     search: Search
+    quantization: Quantized
+    teacher: str
     test: ScoresOnTest
     best_epoch: int
     answers_kept: float

@@ -28,7 +28,7 @@ def check_destinations(file: ModelFile, model: PathLike, output: PathLike, optio
     extras = {"--report": options.report, "--checkpoint": options.checkpoint}
     refuse_overwriting(extras, model)
     refuse_replacing_manifests(extras)
-    read = paths_in(*data, options.val_data, options.val_labels, options.retain, *options.files)
+    read = paths_in(*data, options.val_data, options.val_labels, options.retain, options.teacher, *options.files)
     refuse_overwriting({"--output": output, **extras}, None, read)
     check_output(file, output)
     for path in filter(None, extras.values()):

@@ -7,8 +7,10 @@ from onert_cli.api.boxes import prepare_for_boxes, worst_pictures
 from onert_cli.api.common import describe_scoring
 from onert_cli.api.destinations import check_destinations, check_result_can_be_stored, explain_leftovers, save_result
 from onert_cli.api.language import with_language_defaults
+from onert_cli.api.quantizing import quantize
 from onert_cli.api.signatures import enter_for_labels
 from onert_cli.api.splits import divide_for_training
+from onert_cli.api.teaching import take_lessons
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.naming import named
 from onert_cli.errors import RejectedError
@@ -30,6 +32,7 @@ from onert_cli.results import FitPlan, FitResult, Score, ScoresOnTest
 from onert_cli.rewrite.changes import layer_changes
 from onert_cli.rewrite.class_names import label_files_beside, renamed_attachments
 from onert_cli.rewrite.manifest import manifest_beside
+from onert_cli.rewrite.quantizing.schemes import require_float
 from onert_cli.training.checkpoint import SavedRun, read_saved_run
 from onert_cli.training.cluster import join_cluster
 from onert_cli.training.job import Job, asked_head, prepare_job
@@ -65,8 +68,17 @@ def run_fit(
         selection = replace(selection, begun=saved.tensors)
     if cluster.rank == 0:
         check_destinations(file, model, output, options, data, labels, *(division.test or ()))
+    if options.quantize:
+        require_float(file)
     with open_machine(options, events, cluster.neighbours) as machine:
-        job = prepare_job(file, data, labels, options, settings, selection, machine, events, division.test)
+        lessons = take_lessons(file, data, labels, options, machine, events)
+        labels, options = lessons.labels, lessons.options
+        settings = replace(settings, label_smoothing=resolve_settings(options, settings.rules).label_smoothing)
+        conversion = quantize(file, data, labels, output, options, machine, events) if options.quantize else None
+        file = conversion.converted if conversion else file
+        job = prepare_job(
+            file, data, labels, options, settings, selection, machine, events, division.test, lessons.beside
+        )
         settings = replace(settings, augment=job.augment)
         check_result_can_be_stored(job, settings, options, events)
         scored = job.data.validation or _some_of_training(job, settings.seed)
@@ -107,12 +119,16 @@ def run_fit(
             gates=apply_gates(gates, test["after"] if test else after, job.problem.tasks, job.data.training),
             warnings=events.warnings,
         )
+        if test:
+            result["test"] = test
+        if lessons.are_scored:
+            result["teacher"] = str(options.teacher or model)
+        if conversion is not None:
+            conversion.add_to(result, job, scored, division.test, written, machine, events)
         _check_what_had_no_labels(result, job, written, network, machine, events)
         compared = {"before": job.baseline, "after": network}
         pictures = worst_pictures(compared, machine, scored, events) if options.report else []
         epoch_0 = _score_epoch_0(job, starts[-1], settings.seed, machine, events) if options.report else {}
-    if test:
-        result["test"] = test
     job.problem.tasks[0].weigh_evidence(test["after"] if test else after, events)
     for warning in explain_leftovers(job, written, output):
         events.warn(warning)

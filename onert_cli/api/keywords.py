@@ -96,6 +96,9 @@ class FitKeywords(ScoringKeywords, InspectKeywords, total=False):
     add_classes: int | None
     max_detections: int | None
     ranges: Literal["auto", "keep"] | None
+    quantize: Literal["int8", "int16x8", "dynamic", "int4"] | None
+    io_type: Literal["float32", "int8", "uint8"] | None
+    teacher: PathLike | None
     checkpoint: PathLike | None
     resume: bool
     circle_plus: bool

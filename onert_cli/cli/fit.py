@@ -56,6 +56,9 @@ def _count_or_auto(text: str) -> int | str:
 @flags.number("max_detections", int, "N", "Let an SSD's post-processing operator return this many objects.")
 @flags.files("retain", "Unlabelled inputs on which the model should keep its present answers.")
 @flags.choice("ranges", "Widen inner quantized ranges that the data saturates.  [default: auto for relative-adam]")
+@flags.choice("quantize", "Convert a float model first. int4 has int8 activations.")
+@flags.choice("io_type", "The converted model's inputs and outputs.  [default: float32]")
+@click.option("--teacher", type=flags.PATH, metavar="MODEL", help="Learn its answers, with or without labels.")
 @flags.proof
 @click.option("--checkpoint", type=flags.PATH, help="Save the run here after each epoch and on a signal.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint, if it exists.")

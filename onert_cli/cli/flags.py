@@ -19,6 +19,7 @@ _TOPICS = {
     "Scale and layout": "--input-mean --input-std --data-layout",
     "Boxes and masks": "--anchors --max-detections --ignore-label",
     "Layers": "--train-last --train --freeze --lora --ranges --plan",
+    "Quantizing and distilling": "--quantize --io-type --teacher",
     "Training": "--epochs --lr --augment --optimizer --schedule --momentum --weight-decay --clip-norm --reduction "
     "--label-smoothing --seed --no-shuffle --checkpoint --resume",
     "Scoring": "--val-split --val-data --val-labels --keep --patience --loss --baseline --require --report",

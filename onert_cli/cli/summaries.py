@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from onert_cli.api.answers import as_columns
-from onert_cli.cli.text import table
+from onert_cli.cli.text import format_bytes, table
 from onert_cli.metrics import (
     CLASS_METRICS,
     LEAST_SHOWN_SCORE,
@@ -14,6 +14,7 @@ from onert_cli.metrics import (
     figures,
     format_metric,
     notable_classes,
+    stages,
 )
 from onert_cli.results import (
     BoxesResult,
@@ -48,11 +49,16 @@ def show_fit(result: FitResult) -> Iterator[str]:
         ]
         yield from table(("Change", "Values", "Operator", "Layer"), ">><*", rows)
         yield from _left_out(len(result["changes"]), "layers that changed most")
-    yield from _scores({"before": result["before"], "after": result["after"]})
+    yield from _scores(stages(result))
     kept = (
         f", keeping epoch {result['best_epoch']}" if result["settings"]["keep"] == "best" and result["output"] else ""
     )
     yield f"\nScored on {plural(result['scored_samples'], result['scored_on'] + ' ' + sample_noun(result))}{kept}."
+    if "teacher" in result:
+        yield printable(f"The scores are against the answers of {result['teacher']}, not against labels.")
+    if sizes := result.get("quantization"):
+        before, after = (format_bytes(sizes[key]) for key in ("bytes_before", "bytes_after"))
+        yield f"As {sizes['scheme']} it takes {after}, from {before}."
     if "search" in result:
         yield describe_estimate(result["search"])
     if "test" in result:
@@ -173,7 +179,8 @@ def _classes(prefix: str, titles: Sequence[str], scores: Sequence[Score]) -> Ite
     tables, present = [class_rows(score) for score in scores], notable_classes(scores)
     if not present:
         return
-    columns = [(metric, place) for metric in class_metrics(scores[0]) for place in range(len(titles))]
+    ends = dict.fromkeys([0, len(titles) - 1])
+    columns = [(metric, place) for metric in class_metrics(scores[0]) for place in ends]
     header = (
         f"{prefix}Class",
         "Objects" if "map" in scores[0] else "Samples",

@@ -27,7 +27,7 @@ from onert_cli.data.prefetch import Prefetching
 from onert_cli.data.readers import Given, Opened, Wanted, is_table, open_labels
 from onert_cli.data.readers.resizing import Resize
 from onert_cli.data.source import Source, original
-from onert_cli.errors import DataError, ModelError, OnertTrainError, UsageError
+from onert_cli.errors import DataError, MissingLabelsError, ModelError, OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description
 from onert_cli.ir import Array, Shape
@@ -302,8 +302,8 @@ class Loader:
         return Dataset(feeds, labels, np.arange(len(feeds[0].source)), ties=ties)
 
 
-def missing_labels(port: Port, flag: str) -> UsageError:
-    return UsageError(
+def missing_labels(port: Port, flag: str) -> MissingLabelsError:
+    return MissingLabelsError(
         f"No labels are given for '{port.name}'. Pass {flag} PATH, a table with --label-column, "
         "or a folder with one subfolder per class."
     )

@@ -15,7 +15,7 @@ _LSTM = UnidirectionalSequenceLstm.opcode
 _GATE_BIASES = {gate.bias: (0, gate.weights) for gate in (INPUT, FORGET, CELL, OUTPUT)}
 _CONVERTING = frozenset({"QUANTIZE", "DEQUANTIZE"})
 # Their kernels work on the stored integers, so all their real tensors need one scale and zero point.
-_SAME_SCALE = (
+SAME_SCALE = (
     frozenset(opcode for opcode, layer in LAYERS.items() if layer.moves_values) - _CONVERTING - {"DENSIFY"}
 ) | {"AVERAGE_POOL_2D", "RESIZE_BILINEAR"}
 # Only some runtimes, or later versions of the operator, rescale in these. Scales that are equal stay equal.
@@ -85,7 +85,7 @@ def rule_of(graph: Graph, operation: Operation) -> Rule:
     if not every:
         return Rule()
     are_alike = all(same_grid(operands[index], operands[every[0]]) for index in every)
-    if opcode in _SAME_SCALE or (opcode in _SAME_SCALE_IF_SO | {"QUANTIZE"} and are_alike):
+    if opcode in SAME_SCALE or (opcode in _SAME_SCALE_IF_SO | {"QUANTIZE"} and are_alike):
         if are_alike:
             return Rule(same=every)
         # Legacy CONCATENATION is the one that rescales.

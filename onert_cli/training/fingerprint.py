@@ -19,6 +19,7 @@ from onert_cli.data.sound.windows import SoundSource
 from onert_cli.data.source import original
 from onert_cli.data.streams.sounds import SoundSteps
 from onert_cli.errors import DataError
+from onert_cli.formats import read_model
 from onert_cli.ir import Array
 from onert_cli.options import FitOptions, flag
 from onert_cli.training.cluster import Cluster
@@ -39,6 +40,8 @@ _OPTIONS = (
     "positive",
     "state",
     "lora",
+    "quantize",
+    "io_type",
 )
 # Past this many values, only samples spread through the data are read, though never fewer than the least.
 _MOST_VALUES, _LEAST_SAMPLES = 1 << 24, 64
@@ -61,6 +64,8 @@ def take_fingerprint(job: Job, settings: Settings, options: FitOptions) -> Finge
             **{flag(name): value for name, value in chosen.items()},
             # Subgraph 0 has no name here, as in the checkpoints from before there was a choice.
             "--signature": job.file.model.signature if job.file.model.entry else None,
+            "--teacher": options.teacher
+            and hashlib.sha256(read_model(options.teacher, options.member, True).content).hexdigest(),
             "--loss": ",".join(task.loss for task in job.problem.tasks),
             "the training data": _describe(data.training),
             "the validation data": _describe(data.validation),

@@ -23,7 +23,7 @@ from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.old_word import WordChange, plan_word_change
 from onert_cli.network.problem import Problem
-from onert_cli.network.retain import label_with_answers
+from onert_cli.network.teacher import label_with_answers
 from onert_cli.network.token_check import check_tokens
 from onert_cli.options import FitOptions
 from onert_cli.results import RangeChange
@@ -110,8 +110,12 @@ def prepare_job(
     machine: Machine,
     events: Events,
     test_part: tuple[Any, Any] | None = None,
+    taught: Any = None,
 ) -> Job:
-    """`test_part` is data and labels that only the finished model may see."""
+    """`test_part` is data and labels that only the finished model may see.
+
+    `taught` are a teacher's labels for the --retain inputs, or else for the training data.
+    """
     loader = choose_loader(file, named(data), named(labels), options, events)
     head = asked_head(options)
     problem, training = loader.labelled(named(data), named(labels), options.loss, head)
@@ -128,11 +132,14 @@ def prepare_job(
     elif options.val_data is not None:
         validation = loader.validation(problem, named(options.val_data), named(options.val_labels))
     test = test_part and _open_test_part(loader, problem, *test_part, options, events)
-    if options.retain is not None:
+    if taught is not None:
+        retained = loader.validation(problem, named(data if options.retain is None else options.retain), named(taught))
+        retained = replace(retained, members=training.members) if options.retain is None else retained
+    elif options.retain is not None:
         retained = loader.retained(problem, named(options.retain))
     task = problem.tasks[0]
     make_head = with_detector_head if isinstance(task, Detection) else with_new_head
-    head_maker = partial(make_head, file, problem, machine, retained=retained) if head else None
+    head_maker = partial(make_head, file, problem, machine, retained=None if taught else retained) if head else None
     start = file.reread(head_maker(training.weighted())) if head_maker else file
     for note in explain_appending(file, problem.tasks[0].output):
         events.note(note)
@@ -169,7 +176,7 @@ def prepare_job(
         *advice.about_reach(network, training),
     ):
         events.warn(warning)
-    if retained is not None:
+    if retained is not None and taught is None:
         retained = label_with_answers(baseline, machine, retained)
     word = plan_word_change(file, baseline, machine, training, events) if settings.epochs != 0 else WordChange()
     datasets = Datasets(training, validation, retained or word.stand_ins)

@@ -77,7 +77,9 @@ class Run:
                 "Only the new head trains. To train more, choose layers with --train-last N or --train '*'."
             )
         settled, parameters, progress, timings = self._run(workshop, choice, checkpoint, on_settled)
-        keeps_start = settled.settings.keep == "best" and not progress.best_epoch and bool(job.new_head)
+        keeps_start = (
+            settled.settings.keep == "best" and not progress.best_epoch and bool(job.new_head or self.options.quantize)
+        )
         graph, values = job.network.graph, parameters.views(parameters.master)
         merged = merge_adapters(job.file.model, graph, job.adapters, values, self.settings.seed)
         for warning in explain_clipping(graph, job.adapters, values, merged):

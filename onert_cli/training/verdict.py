@@ -71,6 +71,9 @@ def judge(
         return " ".join([*findings, "Try more --epochs or another --lr. To write it anyway, pass --keep last."])
     if trained.settled.settings.keep == "best" and not (trained.best_epoch and reached > needed):
         # A new head is worth having even if training adds nothing to it.
+        if options.quantize and not trained.best_epoch:
+            events.note("No epoch beat the model as it was converted, so that is what is written.")
+            return None
         if not job.new_head or reached < merit(tasks, starts[0], weights):
             cause = "No epoch was better on the validation data than the model it started from."
             return " ".join([cause, *findings, "To write the last epoch anyway, pass --keep last."])
@@ -91,7 +94,7 @@ def judge(
         if is_clear or (is_noticeable and not is_expected):
             events.warn(worse)
             return None
-    if not (trained.changed or job.new_head or job.new_ranges):
+    if not (trained.changed or job.new_head or job.new_ranges or options.quantize):
         events.warn(
             "No stored weight changed, so the written model is the same as the input. The updates were too small to "
             "survive rounding: raise --lr or --epochs."

@@ -1,0 +1,1 @@
+"""From a float model to a quantized one, file to file."""

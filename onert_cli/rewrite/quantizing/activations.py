@@ -1,0 +1,86 @@
+"""A grid for each computed tensor, from its range and from what the kernels around it ask."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from onert_cli.errors import ModelError
+from onert_cli.ir import Graph, Operation, Quantization
+from onert_cli.ir.operand import nearest_scale
+from onert_cli.rewrite.grids import Interval
+from onert_cli.rewrite.quantizing.observing import range_of
+from onert_cli.rewrite.quantizing.schemes import real_tensors
+from onert_cli.rewrite.scale_rules import SAME_SCALE
+
+# The scale and the zero point that the specification gives these operators' outputs.
+_FIXED = {
+    "int8": {
+        **dict.fromkeys(["SOFTMAX", "LOGISTIC"], (1 / 256, -128)),
+        **dict.fromkeys(["TANH", "L2_NORMALIZATION"], (1 / 128, 0)),
+        "LOG_SOFTMAX": (1 / 16, 127),
+    },
+    "int16": dict.fromkeys(["SOFTMAX", "LOGISTIC", "TANH"], (1 / 32768, 0)),
+}
+# For a tensor that was always zero.
+_USUAL = Interval(-1.0, 1.0)
+# int16 has levels to spare, for values beyond those that were seen.
+_INT16_ROOM = 2.0
+
+
+def grid(scale: float, zero_point: int) -> Quantization:
+    return Quantization(nearest_scale(np.array([scale])), np.array([zero_point], np.int64))
+
+
+def covering(ends: Interval, kind: str) -> Quantization:
+    low, high = ends if ends.span else _USUAL
+    if kind == "int16":
+        return grid(_INT16_ROOM * max(-low, high) / 32767, 0)
+    scale = (high - low) / 255
+    return grid(scale, round(-low / scale) - 128)
+
+
+def choose_grids(
+    graph: Graph,
+    operations: Sequence[Operation],
+    ranges: Mapping[int, Interval],
+    kind: str,
+    ties: Iterable[Collection[int]],
+) -> dict[int, Quantization]:
+    """`operations` are those that compute in integers. `ties` are further tensors that must share a grid."""
+    fixed: dict[int, Quantization] = {}
+    groups: dict[int, set[int]] = {}
+
+    def join(tensors: Iterable[int]) -> None:
+        members = set().union(*(groups.get(index, {index}) for index in tensors))
+        groups.update(dict.fromkeys(members, members))
+
+    for operation in operations:
+        tensors = real_tensors(graph, operation)
+        inputs = [index for index in tensors if index not in operation.outputs]
+        outputs = tensors[len(inputs) :]
+        if operation.opcode in _FIXED[kind]:
+            fixed[outputs[0]] = grid(*_FIXED[kind][operation.opcode])
+        elif operation.opcode in SAME_SCALE and all(
+            each in fixed and fixed[each] == fixed[inputs[0]] for each in inputs
+        ):
+            fixed.update(dict.fromkeys(outputs, fixed[inputs[0]]))
+        elif operation.opcode in SAME_SCALE:
+            # An input with a grid that cannot change is converted on its way in.
+            join(index for index in tensors if index not in fixed)
+    for tie in ties:
+        join(index for index in tie if index not in fixed)
+
+    def seen(index: int) -> Interval:
+        if (operand := graph.operands[index]).is_constant:
+            return range_of(operand.values())
+        if index not in ranges:
+            raise ModelError(f"'{operand.name}' cannot be quantized: the data does not show its range.")
+        return ranges[index]
+
+    grids = dict(fixed)
+    for index in (each for operation in operations for each in real_tensors(graph, operation)):
+        if index not in grids and not graph.operands[index].is_constant:
+            members = groups.get(index, {index})
+            lows, highs = zip(*map(seen, members), strict=True)
+            grids.update(dict.fromkeys(members, covering(Interval(min(lows), max(highs)), kind)))
+    return {index: each for index, each in grids.items() if not graph.operands[index].is_constant}

@@ -1,0 +1,87 @@
+"""The range of every real tensor of a float model, on some samples."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onert_cli.compiler.support import data_inputs, reachable_ends
+from onert_cli.data.dataset import Dataset
+from onert_cli.data.inputs import Feed
+from onert_cli.data.naming import Port
+from onert_cli.errors import DataError, DivergedError
+from onert_cli.formats import ModelFile
+from onert_cli.ir import Array, Model, TrainableGraph
+from onert_cli.network.machine import Machine
+from onert_cli.network.network import Network
+from onert_cli.network.preprocessing import RAW
+from onert_cli.network.problem import Problem
+from onert_cli.rewrite.grids import Interval
+
+_MOST_SAMPLES, _LEAST_SAMPLES = 500, 64
+# Of all the tensors together: in the whole survey, and in memory at once.
+_MOST_VALUES, _MOST_VALUES_AT_ONCE = 1 << 30, 1 << 23
+# A score below this is masked out of a softmax, which needs no more of it than to lie well below the others.
+_MASKED, _MASK_MARGIN = -1e4, 24.0
+# Machines whose last bits differ must choose the same range.
+_KEPT_BITS = 7
+
+
+def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset: Dataset) -> dict[int, Interval]:
+    """By the indices of the entry's tensors."""
+    model, ends = file.model, reachable_ends(file.model)
+    for index in sorted(set(data_inputs(model, ends)) - {spec.port.tensor for spec in problem.inputs}):
+        raise DataError(
+            f"--quantize needs data for '{model.main.operands[index].name}' too, which only outputs without labels "
+            "read. Give labels for all outputs, or for none."
+        )
+    network = Network.build(file, replace(problem, outputs=[Port(index, ("",), None) for index in ends], tasks=()))
+    stored = dict(_declared_as(model, network.graph))
+    watched = [index for index in stored if network.graph.operands[index].per_sample]
+    size = sum(network.graph.operands[index].size * network.graph.operands[index].steps for index in watched)
+    sample = dataset.across_classes(int(np.clip(_MOST_VALUES // size, _LEAST_SAMPLES, _MOST_SAMPLES)))
+    machine = replace(
+        machine, batch_size=network.per_run * int(np.clip(_MOST_VALUES_AT_ONCE // size, 1, _MOST_SAMPLES))
+    )
+    ranges = {stored[at]: range_of(network.graph.operands[at].values()) for at in stored.keys() - set(watched)}
+    for values in network.compute(machine, sample.with_labels([]), watched):
+        for index, rows in zip(watched, values, strict=True):
+            if np.isnan(rows).any() or (rows == np.inf).any():
+                name = model.main.operands[stored[index]].name
+                raise DivergedError(f"'{name}' has NaN or infinity on this data, so it has no range to quantize.")
+            ranges[stored[index]] = range_of(rows).hull(ranges.get(stored[index], Interval(0, 0)))
+    coarse = {index: Interval(-_coarse(-ends.low), _coarse(ends.high)) for index, ends in ranges.items()}
+    return coarse | dict(pixel_ranges(dataset.feeds))
+
+
+def range_of(values: Array) -> Interval:
+    """With zero."""
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    if low < _MASKED and low < -100 * max(1, high):
+        low = float(values.min(initial=0, where=values >= _MASKED)) - _MASK_MARGIN
+    return Interval(low, high)
+
+
+def pixel_ranges(feeds: Sequence[Feed]) -> Iterator[tuple[int, Interval]]:
+    """Bytes keep their own 256 levels, so that an application can send them as they are."""
+    for feed in feeds:
+        if feed.spec.operand.is_real and (feed.source.is_image or feed.source.dtype.name in ("uint8", "int8")):
+            levels = np.iinfo("uint8" if feed.source.is_image else feed.source.dtype)
+            mean, std = feed.normalization or RAW
+            ends = (np.array([[levels.min], [levels.max]]) - np.array(mean)) / np.array(std)
+            yield feed.spec.port.tensor, range_of(ends)
+
+
+def _declared_as(model: Model, graph: TrainableGraph) -> Iterator[tuple[int, int]]:
+    """Each real operand, and the entry's tensor that it is."""
+    pairs = [(index, index) for index in graph.inputs if index in model.main.inputs]
+    for operation in graph.operations:
+        if operation.origin is not None and operation.origin.subgraph == model.entry:
+            pairs += zip(operation.outputs, model.main.operations[operation.origin.operator].outputs, strict=False)
+    return ((index, tensor) for index, tensor in pairs if graph.operands[index].is_real)
+
+
+def _coarse(distance: float) -> float:
+    fraction, exponent = math.frexp(distance)
+    return math.ldexp(math.ceil(fraction * 2**_KEPT_BITS), exponent - _KEPT_BITS)

@@ -1,0 +1,115 @@
+"""What each value of --quantize makes of weights and activations, and which operators stand in its way."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from onert_cli.compiler.building import ACTIVATION_RANGES
+from onert_cli.compiler.state import make_explicit
+from onert_cli.errors import ModelError
+from onert_cli.formats import ModelFile
+from onert_cli.formats.operator_versions import DYNAMIC_VERSIONS, INTEGER_VERSIONS
+from onert_cli.formats.post_process import POST_PROCESS
+from onert_cli.ir import Graph, Operation
+from onert_cli.ir.operand import INT4
+
+FLOAT = "float32"
+# They turn real values into something else or back, and every runtime has them in float.
+_STAY_FLOAT = ("CAST", POST_PROCESS)
+# Those that onert computes in int8. It has no other type of ours.
+_IN_ONERT = frozenset(
+    {
+        "ADD",
+        "AVERAGE_POOL_2D",
+        "CONCATENATION",
+        "CONV_2D",
+        "DEPTHWISE_CONV_2D",
+        "MAX_POOL_2D",
+        "MUL",
+        "RESHAPE",
+        "SOFTMAX",
+    }
+    | {"SUB"}
+)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    weights: str
+    activations: str
+
+    @property
+    def needs_ranges(self) -> bool:
+        return self.activations != FLOAT
+
+
+SCHEMES = {
+    each.name: each
+    for each in (
+        Scheme("int8", "int8", "int8"),
+        Scheme("int16x8", "int8", "int16"),
+        Scheme("dynamic", "int8", FLOAT),
+        Scheme("int4", INT4, "int8"),
+    )
+}
+
+
+def real_tensors(graph: Graph, operation: Operation) -> list[int]:
+    return [at for at in (*operation.inputs, *operation.outputs) if at is not None and graph.operands[at].is_real]
+
+
+def computes_in_integers(graph: Graph, operation: Operation) -> bool:
+    """Under a scheme that has ranges."""
+    return operation.opcode not in _STAY_FLOAT and bool(real_tensors(graph, operation))
+
+
+def require_float(file: ModelFile) -> None:
+    operands = (each for graph in file.model.subgraphs for each in graph.operands)
+    if found := next((each for each in operands if each.quantization is not None), None):
+        raise ModelError(
+            f"{file.name} is quantized already: '{found.name}' is {found.type}. Train it as it is, without --quantize, "
+            "or give the float model."
+        )
+
+
+def require_convertible(file: ModelFile, graph: Graph, scheme: Scheme, to_circle: bool) -> None:
+    """`graph` is the entry's, with its constants folded. A float operator among the others would stop an NPU."""
+    advice = "--quantize dynamic leaves the activations in float, and takes any model."
+    if to_circle and scheme.name != "int8":
+        raise ModelError(
+            f"onert cannot run what --quantize {scheme.name} makes. Write a TFLite file, with -o NAME.tflite."
+        )
+    if not scheme.needs_ranges:
+        return
+    operations = [each for each in graph.operations if computes_in_integers(graph, each)]
+    if lacking := _listed(each for each in operations if not _has_kernel(graph, each, scheme)):
+        raise ModelError(f"{file.name} cannot be quantized to {scheme.name}, because of {lacking}. {advice}")
+    if to_circle and (lacking := _listed(each for each in operations if each.opcode not in _IN_ONERT)):
+        raise ModelError(f"onert cannot run {lacking} in int8. Write a TFLite file, with -o NAME.tflite.")
+    if others := [f"'{each.key}'" for each in file.model.signatures if each.subgraph != file.model.entry]:
+        raise ModelError(
+            f"The data gives no ranges for the other signatures of {file.name}: {', '.join(others)}. {advice}"
+        )
+    if make_explicit(file.model).states and not file.model.feedback:
+        raise ModelError(f"{file.name} keeps state in variables, which cannot be quantized. {advice}")
+
+
+def _has_kernel(graph: Graph, operation: Operation, scheme: Scheme) -> bool:
+    if scheme.activations not in INTEGER_VERSIONS.get(operation.opcode, ()):
+        return False
+    if any(graph.operands[index].type != FLOAT for index in real_tensors(graph, operation)):
+        return False
+    stored = (operation.inputs[at] for at in parameter_positions(operation))
+    is_fused = operation.options.get("fused_activation_function", "NONE") not in ACTIVATION_RANGES
+    return not is_fused and all(index is not None and graph.operands[index].is_constant for index in stored)
+
+
+def parameter_positions(operation: Operation) -> list[int]:
+    """Of a convolution or a dense layer: its weights, and its bias if it has one."""
+    positions = {"TRANSPOSE_CONV": (1, 3), **dict.fromkeys(DYNAMIC_VERSIONS, (1, 2))}.get(operation.opcode, ())
+    return [at for at in positions if at < len(operation.inputs) and operation.inputs[at] is not None]
+
+
+def _listed(operations: Iterable[Operation]) -> str:
+    return ", ".join(f"{opcode} (x{count})" for opcode, count in Counter(each.opcode for each in operations).items())
