@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onert_cli.results import ClassRow, Epoch, FitResult, Score, ScoresOnTest, Search
+from onert_cli.results import ClassRow, Epoch, FitResult, Quantized, Score, ScoresOnTest, Search
 
 
 class Metric(NamedTuple):
@@ -65,6 +65,14 @@ def stages(result: FitResult) -> dict[str, Score]:
     converted = result["quantization"]["converted"]
     in_float = {} if result["before"] is converted else {"float": result["before"]}
     return in_float | {"converted": converted, "trained": result["after"]}
+
+
+def describe_sizes(quantized: Quantized) -> str:
+    return f"As {quantized['scheme']} it has {quantized['bytes_after']:,} bytes, from {quantized['bytes_before']:,}."
+
+
+def describe_teacher(teacher: str) -> str:
+    return f"The scores are against the answers of {teacher}, not against labels."
 
 
 def describe_estimate(search: Search) -> str:

@@ -15,7 +15,7 @@ from onert_cli.data.dataset import Dataset
 from onert_cli.data.naming import named
 from onert_cli.errors import RejectedError
 from onert_cli.events import Events
-from onert_cli.formats import ModelFile, default_output, read_model, write_model
+from onert_cli.formats import ModelFile, default_output, output_format, read_model, write_model
 from onert_cli.network import advice
 from onert_cli.network.answers import AnswerRecord
 from onert_cli.network.gates import Gate, apply_gates, explain_failures
@@ -32,7 +32,7 @@ from onert_cli.results import FitPlan, FitResult, Score, ScoresOnTest
 from onert_cli.rewrite.changes import layer_changes
 from onert_cli.rewrite.class_names import label_files_beside, renamed_attachments
 from onert_cli.rewrite.manifest import manifest_beside
-from onert_cli.rewrite.quantizing.schemes import require_float
+from onert_cli.rewrite.quantizing.schemes import require_float_to_tflite
 from onert_cli.training.checkpoint import SavedRun, read_saved_run
 from onert_cli.training.cluster import join_cluster
 from onert_cli.training.job import Job, asked_head, prepare_job
@@ -69,12 +69,12 @@ def run_fit(
     if cluster.rank == 0:
         check_destinations(file, model, output, options, data, labels, *(division.test or ()))
     if options.quantize:
-        require_float(file)
+        require_float_to_tflite(file, output_format(file, output))
     with open_machine(options, events, cluster.neighbours) as machine:
         lessons = take_lessons(file, data, labels, options, machine, events)
         labels, options = lessons.labels, lessons.options
         settings = replace(settings, label_smoothing=resolve_settings(options, settings.rules).label_smoothing)
-        conversion = quantize(file, data, labels, output, options, machine, events) if options.quantize else None
+        conversion = quantize(file, data, labels, options, machine, events) if options.quantize else None
         file = conversion.converted if conversion else file
         job = prepare_job(
             file, data, labels, options, settings, selection, machine, events, division.test, lessons.beside

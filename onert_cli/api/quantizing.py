@@ -8,7 +8,7 @@ from onert_cli.data.dataset import Dataset, split
 from onert_cli.data.naming import named
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
-from onert_cli.formats import ModelFile, output_format, read_description
+from onert_cli.formats import ModelFile, read_description
 from onert_cli.metrics import describe_change
 from onert_cli.network.loader_choice import choose_loader
 from onert_cli.network.loading import Loader
@@ -16,7 +16,7 @@ from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.problem import Problem
 from onert_cli.network.scoring import score_network, score_of
-from onert_cli.options import FitOptions, PathLike
+from onert_cli.options import FitOptions
 from onert_cli.results import FitResult, Score
 from onert_cli.rewrite.quantizing.converting import convert
 from onert_cli.rewrite.quantizing.observing import observe_ranges
@@ -81,7 +81,7 @@ class Conversion:
 
 
 def quantize(
-    file: ModelFile, data: Any, labels: Any, output: PathLike, options: FitOptions, machine: Machine, events: Events
+    file: ModelFile, data: Any, labels: Any, options: FitOptions, machine: Machine, events: Events
 ) -> Conversion:
     assert options.quantize is not None
     scheme, io_type = SCHEMES[options.quantize], options.io_type or FLOAT
@@ -92,7 +92,7 @@ def quantize(
     if io_type != FLOAT:
         _require_one_pixel_scale(file)
     observe = partial(observe_ranges, file, problem, machine, training)
-    converted = convert(file, scheme, io_type, output_format(file, output) == "circle", observe)
+    converted = convert(file, scheme, io_type, observe)
     sizes = f"from {len(file.content):,} to {len(converted.content):,} bytes"
     events.note(f"Converted to {scheme.name}, with {io_type} inputs and outputs, {sizes}.")
     return Conversion(converted, loader, problem, everything, options)

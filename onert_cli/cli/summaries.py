@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from onert_cli.api.answers import as_columns
-from onert_cli.cli.text import format_bytes, table
+from onert_cli.cli.text import table
 from onert_cli.metrics import (
     CLASS_METRICS,
     LEAST_SHOWN_SCORE,
     class_metrics,
     class_rows,
     describe_estimate,
+    describe_sizes,
+    describe_teacher,
     describe_test,
     figures,
     format_metric,
@@ -55,10 +57,9 @@ def show_fit(result: FitResult) -> Iterator[str]:
     )
     yield f"\nScored on {plural(result['scored_samples'], result['scored_on'] + ' ' + sample_noun(result))}{kept}."
     if "teacher" in result:
-        yield printable(f"The scores are against the answers of {result['teacher']}, not against labels.")
-    if sizes := result.get("quantization"):
-        before, after = (format_bytes(sizes[key]) for key in ("bytes_before", "bytes_after"))
-        yield f"As {sizes['scheme']} it takes {after}, from {before}."
+        yield printable(describe_teacher(result["teacher"]))
+    if "quantization" in result:
+        yield describe_sizes(result["quantization"])
     if "search" in result:
         yield describe_estimate(result["search"])
     if "test" in result:

@@ -16,6 +16,8 @@ _LEAST_DIVISOR = np.finfo(np.float32).smallest_subnormal
 _LARGEST_BLOCK_SCALE = 65280.0
 # In steps: how far a value may lie from a level and surely round to it, and how far it starts from it at most.
 _WITHIN_STEP, _DITHER = 0.49, 0.45
+# The most that chance adds, in steps. What it lacks of a half is lost from every change, and those of int4 are tiny.
+_NEARLY_HALF = 0.4999
 
 
 class Grid(NamedTuple):
@@ -196,7 +198,7 @@ class IntegerCodec(Codec):
     def encode_at(self, scale: Array) -> Operand:
         exact = self.master / self._spread(np.maximum(scale, _LEAST_DIVISOR))
         if self.chance is not None:
-            exact += (2 * self.chance.random(exact.shape, np.float32) - 1) * _WITHIN_STEP
+            exact += (2 * self.chance.random(exact.shape, np.float32) - 1) * _NEARLY_HALF
         steps = np.clip(np.rint(exact), self._low, self._high)
         return replace(self._stored(steps + self._zero), quantization=replace(self.quantization, scale=scale))
 

@@ -1,5 +1,6 @@
 """Distillation: a model's answers to some data, as labels for another model or for itself."""
 
+import math
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +12,10 @@ from onert_cli.compiler.lowering import lower
 from onert_cli.compiler.support import reachable_ends
 from onert_cli.data.classes import are_indices, find_class, quote_some
 from onert_cli.data.dataset import Dataset
+from onert_cli.data.inputs import declared_shape
 from onert_cli.data.naming import Named, Port, as_labelled, output_ports
 from onert_cli.data.readers import ArraySource
+from onert_cli.data.shapes import FREE
 from onert_cli.errors import DataError, OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description
@@ -88,6 +91,8 @@ class Teacher:
             describe_output(port, graph, at, problem.inputs) for port, at in zip(ports, graph.outputs, strict=True)
         ]
         tasks = [self._task(output, port) for output, port in zip(outputs, taught, strict=True)]
+        for output, port in zip(outputs, taught, strict=True) if not self.replaces_classes else ():
+            self._require_same_size(output, port)
         network = Network.build(self.file, replace(problem, tasks=tasks))
         # They may be larger than memory.
         count, done = inputs.sample_count, 0
@@ -116,6 +121,15 @@ class Teacher:
         if len(own) != len(taught):
             raise DataError(f"it has {len(own)} outputs and the model {len(taught)}, and their names do not match.")
         return own, taught
+
+    def _require_same_size(self, output: Output, taught: Port) -> None:
+        """A free axis is left for the labels' own check."""
+        operand, size = self.student.model.main.operands[taught.tensor], math.prod(output.shape)
+        if FREE not in declared_shape(operand) and size not in (operand.size, math.prod(operand.shape[1:])):
+            raise DataError(
+                f"it gives {size:,} values for a sample, and the model's '{taught.name}' has the shape "
+                f"{list(operand.shape)}. To take the teacher's classes, pass --classes auto."
+            )
 
     def _task(self, output: Output, taught: Port) -> Task:
         """Where only the student ends in a softmax or a sigmoid, the teacher's answers are its logits."""

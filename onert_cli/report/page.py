@@ -6,7 +6,15 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from onert_cli.files import write_atomically
-from onert_cli.metrics import METRICS, describe_estimate, describe_test, figures, format_metric
+from onert_cli.metrics import (
+    METRICS,
+    describe_estimate,
+    describe_sizes,
+    describe_teacher,
+    describe_test,
+    figures,
+    format_metric,
+)
 from onert_cli.options import PathLike
 from onert_cli.report.classes import class_sections
 from onert_cli.report.curves import curves
@@ -32,6 +40,11 @@ def write_fit_report(
     ]
     if test := result.get("test"):
         sections += _cards({"before": test["before"], "after": test["after"]}), note(describe_test(test))
+    if "teacher" in result:
+        sections.append(note(describe_teacher(result["teacher"])))
+    if quantized := result.get("quantization"):
+        sections.append(note(f"{describe_sizes(quantized)} Converted, and before training:"))
+        sections.append(_cards({"converted": quantized["converted"]}))
     if "search" in result:
         sections.append(note(describe_estimate(result["search"])))
     if "answers_kept" in result:

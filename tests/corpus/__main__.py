@@ -1,4 +1,4 @@
-"""Takes every model in a folder through predict, a gradient check, zero epochs and a short fit."""
+"""Takes every model in a folder through predict, a gradient check, zero epochs, conversion to int8 and a short fit."""
 
 import argparse
 import sys
@@ -38,7 +38,7 @@ def main():
     width = max((len(path.name) for path in paths), default=0)
 
     def show(name, verdict, cells):
-        padded = [f"{cell:{size}}" for cell, size in zip(cells, (38, 8, 10, 0), strict=False)]
+        padded = [f"{cell:{size}}" for cell, size in zip(cells, (38, 8, 10, 8, 0), strict=False)]
         print(f"{name:{width}}  {verdict:4}  {'  '.join(padded)}", flush=True)
 
     show("model", "", CHECKS)

@@ -1,4 +1,4 @@
-"""The four checks that `make corpus` puts each model through. Each returns a short figure, or raises."""
+"""The five checks that `make corpus` puts each model through. Each returns a short figure, or raises."""
 
 import contextlib
 
@@ -9,6 +9,7 @@ from onert_cli.compiler.endings import SOFTMAX, find_ending
 from onert_cli.compiler.lowering import lower
 from onert_cli.compiler.state import make_explicit
 from onert_cli.compiler.support import reachable_ends
+from onert_cli.errors import ModelError
 from onert_cli.formats import read_model
 from tests.support.harness import run_model
 from tests.support.runtimes import KERNEL_SETS, run_litert, run_onert
@@ -21,6 +22,8 @@ FLOAT_TOLERANCE = 1e-4
 # from the nearest set may be this many times that between the sets, plus this share of the output's range.
 SPREAD_FACTOR, QUANTIZED_TOLERANCE = 2, 1 / 255
 GRADIENT_TOLERANCE = 1e-4
+# The mean distance of a converted model from its float one, over the largest output.
+CONVERTED_TOLERANCE = 0.05
 
 
 class CheckError(Exception):
@@ -241,4 +244,32 @@ def check_fit(subject):
     )
 
 
-CHECKS = {"predict": check_predict, "gradient": check_gradient, "0 epochs": check_zero_epochs, "fit": check_fit}
+def check_quantize(subject):
+    """LiteRT's outputs for the converted file, against those for the float one."""
+    if subject.is_quantized:
+        return "-"
+    output = subject.output.with_suffix(".tflite")
+    try:
+        onert_cli.fit(subject.path, subject.data, output=output, quantize="int8", epochs=0)
+    except ModelError as error:
+        opcodes = {each.opcode for graph in subject.file.model.subgraphs for each in graph.operations}
+        named = sorted(each for each in opcodes if each in str(error))
+        expect(named, str(error))
+        return f"refused: {', '.join(named)}"
+    runs = (run_litert(output.read_bytes(), subject.inputs, kernels=kernels) for kernels in KERNEL_SETS)
+    expected = [y.reshape(-1) for y in subject.judged(subject.path)]
+    error = max(
+        np.abs(a.reshape(-1) - b).mean() / max(np.abs(b).max(), 0.1)
+        for run in runs
+        for a, b in zip(run, expected, strict=True)
+    )
+    return expect(error <= CONVERTED_TOLERANCE, f"{error:.0e}")
+
+
+CHECKS = {
+    "predict": check_predict,
+    "gradient": check_gradient,
+    "0 epochs": check_zero_epochs,
+    "int8": check_quantize,
+    "fit": check_fit,
+}

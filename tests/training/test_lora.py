@@ -68,16 +68,18 @@ def test_an_adapter_has_the_right_gradient_and_is_what_litert_runs_once_merged(t
 
 
 @pytest.mark.parametrize("encoding", ["int8", "int4", "int4 blocks"])
-def test_merging_keeps_a_change_of_a_tenth_of_a_step(encoding):
+@pytest.mark.parametrize(("share", "seeds"), [(0.1, 1), (0.005, 60)])
+def test_merging_keeps_a_change_of_a_small_share_of_a_step(encoding, share, seeds):
     file = read_model(token_classifier(encoding).to_bytes())
     adapted, parameters = adapted_parts(file, 4)
     adapter, values = adapted.adapters[0], parameters.views(parameters.master)
     old = adapted.graph.operands[adapter.frozen.operand]
     assert merge_adapters(file.model, adapted.graph, adapted.adapters, values, 0) == {}
     values[adapter.up.operand][...] = 1
-    values[adapter.up.operand] *= 0.1 * old.quantization.scale.mean() / np.abs(adapter.change(values)).mean()
-    wanted, new = adapter.change(values), merge_adapters(file.model, adapted.graph, [adapter], values, 0)[old.origin]
-    assert ((new.values() - old.values()) * wanted).sum() == pytest.approx(np.square(wanted).sum(), rel=0.1)
+    values[adapter.up.operand] *= share * old.quantization.scale.mean() / np.abs(adapter.change(values)).mean()
+    merged = (merge_adapters(file.model, adapted.graph, [adapter], values, seed) for seed in range(seeds))
+    wanted, new = adapter.change(values), np.mean([each[old.origin].values() for each in merged], 0, np.float64)
+    assert ((new - old.values()) * wanted).sum() == pytest.approx(np.square(wanted).sum(), rel=0.1)
 
 
 @pytest.mark.parametrize("encoding", ["float32", *ENCODINGS])

@@ -25,8 +25,8 @@ from onert_cli.rewrite.quantizing.schemes import (
 )
 from onert_cli.rewrite.scale_rules import SAME_SCALE, rule_of
 
-# Converters leave smaller weights in float under dynamic-range quantization.
-_LEAST_DYNAMIC = 1024
+# Fewer weights have little to save. They stay float under dynamic-range quantization, and a dense layer's get no int4.
+_LEAST_WEIGHTS = 1024
 _LOOKUPS = {"GATHER": 0, "GATHER_ND": 0, "EMBEDDING_LOOKUP": 1}
 # A grid that breaks a kernel's limit is made this much coarser than it must be, and may then break the next one's.
 _LIMIT_MARGIN, _MOST_ROUNDS = 1.5, 20
@@ -37,15 +37,13 @@ class _Form(NamedTuple):
     grid: Quantization | None = None
 
 
-def convert(
-    file: ModelFile, scheme: Scheme, io_type: str, to_circle: bool, observe: Callable[[], Mapping[int, Interval]]
-) -> ModelFile:
+def convert(file: ModelFile, scheme: Scheme, io_type: str, observe: Callable[[], Mapping[int, Interval]]) -> ModelFile:
     """`observe` gives the ranges of the entry's tensors, and is asked only once the model is known to convert."""
     model = file.model
     numbers = [model.entry] if scheme.needs_ranges else range(len(model.subgraphs))
     drafts = {number: with_constants_folded(model, number) for number in numbers}
     graphs = {number: _as_graph(draft, model.subgraphs[number]) for number, draft in drafts.items()}
-    require_convertible(file, graphs[model.entry], scheme, to_circle)
+    require_convertible(file, graphs[model.entry], scheme)
     for number, graph in graphs.items():
         if scheme.needs_ranges:
             chosen = [each for each in graph.operations if computes_in_integers(graph, each)]
@@ -71,7 +69,7 @@ def _table_grids(graph: Graph) -> dict[int, Quantization]:
         for index, table in tables.items()
         if table.is_constant
         and table.type == FLOAT
-        and table.size >= _LEAST_DYNAMIC
+        and table.size >= _LEAST_WEIGHTS
         and np.isfinite(table.values()).all()
     }
 
@@ -213,15 +211,16 @@ class _Converter:
             3 * (opcode == "DEPTHWISE_CONV_2D"),
         )
         if not scheme.needs_ranges:
-            is_worth_it = opcode in DYNAMIC_VERSIONS and w.is_constant and w.type == FLOAT and w.size >= _LEAST_DYNAMIC
+            is_worth_it = opcode in DYNAMIC_VERSIONS and w.is_constant and w.type == FLOAT and w.size >= _LEAST_WEIGHTS
             return (
                 {1: self._stored(indices[1], weights.encode(w, "int8", weights.weight_grid(w, "int8", axis)))}
                 if is_worth_it
                 else {}
             )
-        kind = scheme.weights if opcode in INT4_VERSIONS else "int8"
-        # Only int4 needs a scale for each row of a dense layer, which many NPUs and older runtimes lack.
-        by_channel = None if (opcode, kind) == ("FULLY_CONNECTED", "int8") else axis
+        is_dense = opcode == "FULLY_CONNECTED"
+        kind = scheme.weights if opcode in INT4_VERSIONS and not (is_dense and w.size < _LEAST_WEIGHTS) else "int8"
+        # Older runtimes, many NPUs and tflite-micro's int4 have no dense layer with a scale for each row.
+        by_channel = None if is_dense else axis
         x, wide = self.grids[operation.inputs[2 * (opcode == "TRANSPOSE_CONV")] or 0], weights.bias_type(self.kind)
         own = weights.weight_grid(w, kind, by_channel, weights.least_scales(bias[0], wide, x) if bias else 0.0)
         encoded = [weights.encode(w, kind, own), *(weights.encode_bias(each, wide, x, own) for each in bias)]

@@ -16,21 +16,6 @@ from onert_cli.ir.operand import INT4
 FLOAT = "float32"
 # They turn real values into something else or back, and every runtime has them in float.
 _STAY_FLOAT = ("CAST", POST_PROCESS)
-# Those that onert computes in int8. It has no other type of ours.
-_IN_ONERT = frozenset(
-    {
-        "ADD",
-        "AVERAGE_POOL_2D",
-        "CONCATENATION",
-        "CONV_2D",
-        "DEPTHWISE_CONV_2D",
-        "MAX_POOL_2D",
-        "MUL",
-        "RESHAPE",
-        "SOFTMAX",
-    }
-    | {"SUB"}
-)
 
 
 @dataclass(frozen=True)
@@ -64,29 +49,28 @@ def computes_in_integers(graph: Graph, operation: Operation) -> bool:
     return operation.opcode not in _STAY_FLOAT and bool(real_tensors(graph, operation))
 
 
-def require_float(file: ModelFile) -> None:
+def require_float_to_tflite(file: ModelFile, output_format: str) -> None:
     operands = (each for graph in file.model.subgraphs for each in graph.operands)
     if found := next((each for each in operands if each.quantization is not None), None):
         raise ModelError(
             f"{file.name} is quantized already: '{found.name}' is {found.type}. Train it as it is, without --quantize, "
             "or give the float model."
         )
+    if output_format == "circle":
+        raise ModelError(
+            "--quantize makes int8 operators that onert lacks, such as QUANTIZE, FULLY_CONNECTED and MEAN, so it writes "
+            "no circle file. For LiteRT or tflite-micro, pass -o NAME.tflite."
+        )
 
 
-def require_convertible(file: ModelFile, graph: Graph, scheme: Scheme, to_circle: bool) -> None:
+def require_convertible(file: ModelFile, graph: Graph, scheme: Scheme) -> None:
     """`graph` is the entry's, with its constants folded. A float operator among the others would stop an NPU."""
     advice = "--quantize dynamic leaves the activations in float, and takes any model."
-    if to_circle and scheme.name != "int8":
-        raise ModelError(
-            f"onert cannot run what --quantize {scheme.name} makes. Write a TFLite file, with -o NAME.tflite."
-        )
     if not scheme.needs_ranges:
         return
     operations = [each for each in graph.operations if computes_in_integers(graph, each)]
     if lacking := _listed(each for each in operations if not _has_kernel(graph, each, scheme)):
         raise ModelError(f"{file.name} cannot be quantized to {scheme.name}, because of {lacking}. {advice}")
-    if to_circle and (lacking := _listed(each for each in operations if each.opcode not in _IN_ONERT)):
-        raise ModelError(f"onert cannot run {lacking} in int8. Write a TFLite file, with -o NAME.tflite.")
     if others := [f"'{each.key}'" for each in file.model.signatures if each.subgraph != file.model.entry]:
         raise ModelError(
             f"The data gives no ranges for the other signatures of {file.name}: {', '.join(others)}. {advice}"

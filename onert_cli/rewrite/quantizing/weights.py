@@ -12,7 +12,7 @@ _MOST_BIAS = {"int32": 2.0**30, "int64": 2.0**38}
 # A channel of zeros needs some scale, and one that is far below the others' makes a multiplier that runtimes refuse.
 _LEAST_SHARE = 1e-6
 # With 15 levels, a finer step is worth clipping a channel's largest weights for.
-_INT4_CLIPS = np.linspace(1, 0.5, 11, dtype=np.float32)
+_INT4_CLIPS = np.linspace(1, 0.25, 16, dtype=np.float32)
 
 
 def encode(operand: Operand, kind: str, grid: Quantization) -> Operand:

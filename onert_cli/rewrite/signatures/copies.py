@@ -18,7 +18,7 @@ _TELLING_INT4_STEPS, _TELLING_INT4_SIZE = 8, 64
 _MOST_PERMUTED_AXES = 4
 # Most pairs differ in a few values of their first rows, which spares decoding the rest.
 _PROBED = 16
-_TELLING_ROWS = 64
+_TELLING_ROWS, _DECODED_AT_ONCE = 64, 1 << 19
 
 # Real values, and how far storing may have moved each.
 Decoded = tuple[Array, Array]
@@ -70,8 +70,10 @@ class Stored:
                 if _share_bytes(own, other) or np.array_equal(own.dense(), other.dense()):
                     return arrangement
                 continue
-            values, errors = map(arrangement.apply, _decode(own))
-            if _agree((values, errors), _decode(other)):
+            if all(
+                _agree(_arranged(one, arrangement.axes, part.shape), _decode(part))
+                for one, part in _parts(own, other, arrangement)
+            ):
                 return arrangement
         return None
 
@@ -84,6 +86,21 @@ class Stored:
             for axes in list(permutations(range(len(own))))[1:]:
                 if [own[axis] for axis in axes] == wanted:
                     yield Arrangement(axes, shape)
+
+
+def _parts(own: Operand, other: Operand, arrangement: Arrangement) -> Iterator[tuple[Operand, Operand]]:
+    """Rows that correspond, where they do. Decoded whole, a large table would take gigabytes."""
+    if arrangement.axes is not None or own.shape != other.shape or own.size <= _DECODED_AT_ONCE:
+        yield own, other
+        return
+    count = max(1, _DECODED_AT_ONCE * own.shape[0] // own.size)
+    for rows in (slice(first, first + count) for first in range(0, own.shape[0], count)):
+        yield own.rows(rows), other.rows(rows)
+
+
+def _arranged(operand: Operand, axes: Shape | None, shape: Shape) -> Decoded:
+    values, errors = map(Arrangement(axes, shape).apply, _decode(operand))
+    return values, errors
 
 
 def _is_telling(operand: Operand) -> bool:

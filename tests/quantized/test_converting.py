@@ -1,0 +1,223 @@
+"""--quantize: each operator that it takes, judged by the runtimes on the written file."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from PIL import Image
+
+import onert_cli
+from onert_cli.errors import ModelError, RejectedError, UsageError
+from onert_cli.formats import read_model
+from onert_cli.formats.operator_versions import INTEGER_VERSIONS
+from onert_cli.rewrite.grids import Interval
+from onert_cli.rewrite.quantizing.converting import convert
+from onert_cli.rewrite.quantizing.schemes import SCHEMES
+from sample_models.make_shapes import write_shapes
+from tests.detection.support import coco_map, data_of, litert_results, saved
+from tests.language.support import CHATS, bundled
+from tests.layers.cases import CASES
+from tests.layers.test_operators import litert
+from tests.support.builder import ModelBuilder
+from tests.support.detectors import ssd
+from tests.support.encodings import litert_loss, sentences, token_classifier
+from tests.support.graphs import loops
+from tests.support.model_files import add_metadata
+from tests.support.runtimes import litert_accuracy, run_litert, run_micro
+
+SAMPLES = Path(__file__).parents[2] / "sample_models"
+DIGITS = SAMPLES / "digits.circle"
+TRAINING, TEST = ([np.load(SAMPLES / f"digits_{part}_{name}.npy") for name in "xy"] for part in ("train", "test"))
+FLOAT_CASES = [
+    case
+    for case in CASES
+    if case.opcode in INTEGER_VERSIONS and case.positions("data", "float32") and not (case.is_quantized or case.judge)
+]
+
+
+def converted(case, scheme):
+    """On LiteRT's own ranges. Also gives the inputs, and the float model's outputs."""
+    file, inputs = read_model(case.build()), case.inputs(16)
+    runs, graph = [litert(case, run) for run in zip(*inputs, strict=True)], file.model.main
+    outputs = [np.stack(each) for each in zip(*runs, strict=True)]
+    tensors = zip([*graph.inputs, *graph.outputs], [*inputs, *outputs], strict=True)
+    ranges = {index: Interval(float(x.min(initial=0)), float(x.max(initial=0))) for index, x in tensors}
+    try:
+        return convert(file, SCHEMES[scheme], "float32", lambda: ranges), inputs, outputs
+    except ModelError as error:
+        assert case.opcode in str(error)  # noqa: PT017
+        pytest.skip("refused by name")
+
+
+@pytest.mark.parametrize(("scheme", "within"), [("int8", 0.03), ("int16x8", 0.01), ("int4", 0.1)])
+@pytest.mark.parametrize("case", FLOAT_CASES, ids=str)
+def test_an_operator_gives_in_integers_what_it_gave_in_float(case, scheme, within):
+    file, inputs, expected = converted(case, scheme)
+    for kernels in ("reference", "xnnpack"):
+        for found, wanted in zip(run_litert(file.content, inputs, kernels=kernels), expected, strict=True):
+            assert np.abs(found - wanted).mean() <= within * (np.ptp(wanted) or 1)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_each_scheme_trains_to_the_score_that_litert_gives(tmp_path, scheme):
+    output = tmp_path / "out.tflite"
+    result = onert_cli.fit(
+        DIGITS, *TRAINING, output, quantize=scheme, val_data=TEST[0], val_labels=TEST[1], lr=0.01, epochs=8
+    )
+    sizes = result["quantization"]
+    assert result["before"]["accuracy"] == onert_cli.evaluate(DIGITS, *TEST)["accuracy"]
+    assert result["after"]["accuracy"] == pytest.approx(litert_accuracy(output, *TEST), abs=0.011)
+    assert result["after"]["accuracy"] > sizes["converted"]["accuracy"] + 0.15
+    assert sizes["bytes_after"] < sizes["bytes_before"] * (0.25 if scheme == "int4" else 0.4)
+    assert {each["dtype"] for side in ("inputs", "outputs") for each in onert_cli.inspect(output)[side]} == {"float32"}
+
+
+@pytest.mark.parametrize("scheme", ["int8", "int4"])
+def test_integer_ends_run_on_a_microcontroller(tmp_path, scheme):
+    pytest.importorskip("tflite_micro")
+    output = tmp_path / "out.tflite"
+    onert_cli.fit(DIGITS, *TRAINING, output, quantize=scheme, io_type="int8", lr=0.01, epochs=8)
+    assert {each.type for each in read_model(output).model.main.operands if each.size} <= {"int4", "int8", "int32"}
+    (scores,) = run_micro(output.read_bytes(), [TEST[0]])
+    assert np.mean(scores.reshape(-1, 10).argmax(1) == TEST[1]) == pytest.approx(
+        litert_accuracy(output, *TEST), abs=0.011
+    )
+
+
+def brightness(folder):
+    """Says whether a picture is light, from pixels between -1 and 1."""
+    model = ModelBuilder()
+    inputs = [model.input([1, 2, 2, 3]), model.constant(np.ones((2, 12)) * [[-0.2], [0.2]]), None]
+    logits = model.add("FULLY_CONNECTED", inputs, [1, 2], "FullyConnectedOptions")
+    model.outputs(model.add("SOFTMAX", [logits], [1, 2], "SoftmaxOptions", beta=1.0))
+    model.sign("serving_default", {"picture": inputs[0]}, {"scores": model.graph.outputs[0]})
+    add_metadata(model, "min_runtime_version", b"1.5.0")
+    add_metadata(model, "mine", b"kept")
+    (folder / "pictures").mkdir()
+    for level in range(60, 200, 10):
+        Image.new("RGB", (2, 2), (level,) * 3).save(folder / f"pictures/{level}.png")
+    return model.save(folder / "m.tflite")
+
+
+@pytest.mark.parametrize(("io_type", "offset"), [("uint8", 0), ("int8", 128)])
+def test_an_integer_input_takes_the_pixels_themselves(tmp_path, io_type, offset):
+    model, scale = brightness(tmp_path), {"input_mean": 127.5, "input_std": 127.5}
+    result = onert_cli.fit(model, tmp_path / "pictures", quantize="int8", io_type=io_type, epochs=0, **scale)
+    run = Interpreter(result["output"]).get_signature_runner()
+    for level in (100, 150):
+        (scores,) = run(picture=np.full((1, 2, 2, 3), level - offset, io_type))["scores"]
+        assert (int(scores[1]) + offset) / 256 == pytest.approx(1 / (1 + np.exp(-4.8 * (level / 127.5 - 1))), abs=0.02)
+    metadata = read_model(result["output"]).metadata
+    assert (metadata["mine"], metadata["min_runtime_version"].rstrip(b"\0")) == (b"kept", b"1.14.0")
+
+
+def test_without_labels_it_keeps_the_float_model_s_answers(tmp_path, command_line):
+    np.save("x.npy", TRAINING[0])
+    model = DIGITS
+    run = command_line("fit", model, "--data=x.npy", "--quantize=int4", "--lr=0.003", "--epochs=8", "-o", "out.tflite")
+    assert run.code == 0
+    assert "float  converted  trained" in run.out
+    assert "against the answers of" in run.out
+    onert_cli.fit(model, TRAINING[0], output="rounded.tflite", quantize="int4", epochs=0)
+    said = onert_cli.predict(model, TEST[0]).argmax(1)
+    kept = [litert_accuracy(tmp_path / name, TEST[0], said) for name in ("rounded.tflite", "out.tflite")]
+    assert kept[1] > max(kept[0], 0.9)
+
+
+def test_a_gate_judges_the_quantized_file(tmp_path):
+    with pytest.raises(RejectedError) as caught:
+        onert_cli.fit(
+            DIGITS,
+            *TRAINING,
+            tmp_path / "q.tflite",
+            quantize="int4",
+            epochs=0,
+            require="accuracy>0.9",
+            report=tmp_path / "r.html",
+        )
+    assert caught.value.result["gates"][0]["value"] == caught.value.result["quantization"]["converted"]["accuracy"]
+    assert "onverted" in (tmp_path / "r.html").read_text("utf-8")
+    assert not (tmp_path / "q.tflite").exists()
+
+
+@pytest.mark.parametrize("scheme", ["int8", "dynamic"])
+def test_float16_weights_and_a_table_of_tokens(tmp_path, scheme):
+    model, (x, y) = token_classifier("float16").save(tmp_path / "m.tflite"), sentences()
+    result = onert_cli.fit(model, x, y, quantize=scheme, epochs=5, lr=0.01)
+    assert result["quantization"]["converted"]["loss"] == pytest.approx(litert_loss(model, x, y), 0.02)
+    assert result["after"]["loss"] == pytest.approx(litert_loss(result["output"], x, y), 0.03)
+    assert result["quantization"]["bytes_after"] < 0.75 * model.stat().st_size
+
+
+def test_a_detector_keeps_its_float_post_processing(tmp_path):
+    write_shapes(tmp_path, 4, size=32, kinds=["square"])
+    options = {"quantize": "int8", "lr": 0.03, "epochs": 30, "augment": "flip", "input_std": 255}
+    result = onert_cli.fit(saved(tmp_path, ssd(1, "float32"), "m.tflite"), *data_of(tmp_path), **options)
+    judged = coco_map(tmp_path, litert_results(tmp_path / "m.trained.tflite", tmp_path))[1]
+    assert result["after"]["map50"] == pytest.approx(judged, abs=0.02)
+    assert judged > result["before"]["map50"] + 0.1
+
+
+def test_a_language_model_s_signatures_go_on_sharing_their_weights(tmp_path):
+    result = onert_cli.fit(bundled(tmp_path), CHATS, quantize="dynamic", epochs=8, lr=0.03)
+    assert result["after"]["loss"] == pytest.approx(onert_cli.evaluate(result["output"], CHATS)["loss"], 1e-5)
+    assert result["quantization"]["converted"]["loss"] == pytest.approx(result["before"]["loss"], 0.02)
+    model = read_model(result["output"]).model
+    prefill, decode = (
+        {x.data.ctypes.data for x in graph.operands if x.type == "int8" and x.is_constant} for graph in model.subgraphs
+    )
+    assert len(prefill) > 5
+    assert prefill <= decode
+
+
+def test_an_activation_is_converted_where_it_is_joined_to_wider_values(tmp_path):
+    model = ModelBuilder()
+    dense = model.add(
+        "FULLY_CONNECTED", [model.input([1, 4]), model.constant(3 * np.eye(4)), None], [1, 4], "FullyConnectedOptions"
+    )
+    parts = [model.add("LOGISTIC", [dense], [1, 4]), dense, model.constant([[0.5]])]
+    path = model.outputs(model.add("CONCATENATION", parts, [1, 9], "ConcatenationOptions", axis=1), dense).save(
+        tmp_path / "m.tflite"
+    )
+    x = np.random.default_rng(0).normal(size=(32, 1, 4)).astype("f4")
+    output = onert_cli.fit(path, x[:, 0], quantize="int8", io_type="int8", epochs=0)["output"]
+    for found, wanted in zip(*(run_litert(read_model(each).content, [x]) for each in (output, path)), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=0.1)
+
+
+def test_a_branch_that_is_all_but_dead_still_loads(tmp_path):
+    model = ModelBuilder()
+    x = model.input([1, 4])
+    faint = model.add(
+        "FULLY_CONNECTED",
+        [x, model.constant(1e-7 * np.eye(4)), model.constant([0, 0, 0, 1e-6])],
+        [1, 4],
+        "FullyConnectedOptions",
+    )
+    path = model.outputs(model.add("ADD", [x, faint], [1, 4], "AddOptions")).save(tmp_path / "m.tflite")
+    x = np.random.default_rng(0).normal(size=(32, 1, 4)).astype("f4")
+    output = onert_cli.fit(path, x[:, 0], quantize="int8", epochs=0)["output"]
+    np.testing.assert_allclose(run_litert(read_model(output).content, [x], kernels="xnnpack")[0], x, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "error", "message"),
+    [
+        (SAMPLES / "digits_int8.tflite", {}, ModelError, "is quantized already"),
+        (DIGITS, {"output": "q.circle"}, ModelError, "onert lacks, such as .* -o NAME.tflite"),
+        (DIGITS, {"quantize": "dynamic", "io_type": "int8"}, UsageError, "needs --quantize int8 or int4"),
+        (DIGITS, {"quantize": None, "io_type": "int8"}, UsageError, "--io-type needs --quantize"),
+    ],
+)
+def test_refusals(tmp_path, model, options, error, message):
+    options = {"quantize": "int8", **options, "output": tmp_path / options.get("output", "q.tflite")}
+    with pytest.raises(error, match=message):
+        onert_cli.fit(model, *TRAINING, **options)
+
+
+def test_an_operator_with_no_integer_kernel_is_named(tmp_path):
+    path = loops(3).save(tmp_path / "m.tflite")
+    x = np.ones((4, *onert_cli.inspect(path)["inputs"][0]["shape"]), "f4")
+    with pytest.raises(ModelError, match=r"because of WHILE \(x1\). --quantize dynamic"):
+        onert_cli.fit(path, x, quantize="int8")
