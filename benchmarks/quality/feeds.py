@@ -29,6 +29,10 @@ def arrays(model: Path, samples: Samples, folder: Path) -> None:
     _save(folder, samples.y, np.ascontiguousarray(samples.x))
 
 
+def unlabelled_arrays(model: Path, samples: Samples, folder: Path) -> None:
+    np.save(folder / "data.npy", np.ascontiguousarray(samples.x))
+
+
 def class_folders(model: Path, samples: Samples, folder: Path) -> None:
     """Files are copied, and pixels become PNG files."""
     for index, (sample, name) in enumerate(zip(samples.x, samples.y, strict=True)):

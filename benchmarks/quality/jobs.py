@@ -39,9 +39,12 @@ class Job:
     grid: Grid
     flags: str = ""
     target: float | None = None
+    # Of a fit on the same samples, whose result is then this job's model.
+    first_flags: str | None = None
 
 
 ARRAYS = Route(feeds.arrays, clients.litert)
+UNLABELLED = Route(feeds.unlabelled_arrays, clients.litert)
 PIXELS = Route(feeds.class_folders, clients.litert_pictures)
 PHOTOS = Route(feeds.class_folders, clients.mediapipe_pictures)
 SOUNDS = Route(feeds.class_folders, clients.mediapipe_sounds, "")
@@ -63,11 +66,12 @@ DETECTOR = Grid((3e-3, 1e-2), (15,))
 
 PUBLIC, EXPORTED, MODELS = "corpus/public/", "corpus/exported/", "tasks/models/"
 SSD, SSD_FLAGS = PUBLIC + "sup_ssd_mobilenet_uint8_meta", "--classes 3 --max-detections 100"
+MOBILENET, RESNET = PUBLIC + "sup_mobilenet_v1_025_f32_meta", PUBLIC + "tiny_resnet8_f32"
 WAKE_FLAGS = f"--positive {sets.WAKE_WORD}"
 MASK_FLAGS = "--classes 3 --input-mean 127.5 --input-std 127.5"
 
 JOBS = [
-    Job("signs-f32", PUBLIC + "sup_mobilenet_v1_025_f32_meta", sets.SIGNS, PHOTOS, NARROW, "--classes 10", 95.5),
+    Job("signs-f32", MOBILENET, sets.SIGNS, PHOTOS, NARROW, "--classes 10", 95.5),
     Job("signs-coral", PUBLIC + "coral_mobilenet_v1_025_uint8", sets.SIGNS, PIXELS, MEDIUM, "--classes 10", 93),
     Job("signs-automl", MODELS + "automl_labeler_uint8", sets.SIGNS, PHOTOS, NARROW, "--classes 10", 93),
     Job("signs-vww", PUBLIC + "tiny_vww_int8", sets.SIGNS, PIXELS, MEDIUM, "--classes 10", 85),
@@ -85,8 +89,12 @@ JOBS = [
     Job("cells-yolov8", MODELS + "yolov8n_224_int8", boxes.CELLS, YOLOV8, DETECTOR, "--classes 3", 80),
     Job("cells-yolov5", MODELS + "yolov5n_int8", boxes.CELLS, YOLOV5, DETECTOR, "--classes 3"),
     Job("masks", MODELS + "st_deeplabv3_int8", masks.WHITE_CELLS, MASKS, DETECTOR, MASK_FLAGS, 85),
-    Job("cifar-f32", PUBLIC + "tiny_resnet8_f32", sets.CIFAR, ARRAYS, LONG_EPOCHS, target=82.5),
+    Job("cifar-f32", RESNET, sets.CIFAR, ARRAYS, LONG_EPOCHS, target=82.5),
     Job("cifar-int8", PUBLIC + "tiny_resnet8_int8", sets.CIFAR, ARRAYS, LONG_EPOCHS, target=82),
+    Job("cifar-to-int8", RESNET, sets.CIFAR, ARRAYS, LONG_EPOCHS, "--quantize int8", 81),
+    Job("cifar-to-int8-unlabelled", RESNET, sets.CIFAR, UNLABELLED, LONG_EPOCHS, "--quantize int8", 75.7),
+    Job("cifar-to-int4", RESNET, sets.CIFAR, ARRAYS, LONG_EPOCHS, "--quantize int4", 77),
+    Job("signs-to-int8", MOBILENET, sets.SIGNS, PHOTOS, NARROW, "--quantize int8", first_flags="--classes 10"),
     Job("kws-int8", PUBLIC + "tiny_kws_dscnn_int8", sets.KEYWORDS, ARRAYS, MEDIUM),
     Job("kws-dynrange", PUBLIC + "tiny_kws_dscnn_dynrange", sets.KEYWORDS, ARRAYS, MEDIUM),
     Job("gestures-same", PUBLIC + "hand_keypoint", sets.GESTURES, ARRAYS, WIDE),

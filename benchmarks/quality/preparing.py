@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from benchmarks.quality.clients import without_native_logs
 from benchmarks.quality.jobs import Job
 from benchmarks.quality.places import BUILD, locate
 from benchmarks.quality.samples import Samples
+from benchmarks.runner import find_program
 
 
 @dataclass(frozen=True)
@@ -59,4 +61,10 @@ def prepare(job: Job, fold: int | None = None, size: int | None = None, draw: in
         training = training.shuffled(draw)[:size]
     inputs = _digest(training, job.model, job.route.feed.__name__)
     fingerprint = _digest(scored, inputs, job.flags, job.route.client.__name__, job.data.metric.name)
-    return Prepared(job, fold, model, data_arguments(job, training) + job.flags.split(), training, scored, fingerprint)
+    arguments = data_arguments(job, training)
+    if job.first_flags is not None:
+        if not (trained := BUILD / f"{job.name}-{inputs}.tflite").exists():
+            command = [find_program("onert-train") or "onert-train", "fit", model, *arguments, *job.first_flags.split()]
+            subprocess.run([*command, "-o", trained], check=True, capture_output=True)
+        model = trained
+    return Prepared(job, fold, model, arguments + job.flags.split(), training, scored, fingerprint)

@@ -17,11 +17,13 @@ from onert_cli.network.network import Network
 from onert_cli.network.problem import Problem
 from onert_cli.network.scoring import score_network, score_of
 from onert_cli.options import FitOptions
-from onert_cli.results import FitResult, Score
+from onert_cli.results import FitResult
 from onert_cli.rewrite.quantizing.converting import convert
 from onert_cli.rewrite.quantizing.observing import observe_ranges
 from onert_cli.rewrite.quantizing.schemes import FLOAT, SCHEMES
 from onert_cli.training.job import Job, asked_head
+
+_LEAST_AGREEMENT = 0.9
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,18 @@ class Conversion:
         result["before"] = score(replace(same, members=scored.members))
         if "test" in result:
             result["test"]["before"] = score(self.loader.validation(self.problem, named(test[0]), named(test[1])))
-        self._compare(result["before"], result["after"], len(scored.answered()), events)
+        self._compare(result, len(scored.answered()), events)
 
-    def _compare(self, before: Score, after: Score, samples: int, events: Events) -> None:
-        tasks = self.problem.tasks
-        # Against its own answers, the float model is exactly right.
-        is_lost = any(
-            task.is_clearly_better(score_of(task, before), score_of(task, after), samples)
-            and (task.ranks_by or not task.beats_guessing(score_of(task, after)) or before["loss"])
-            for task in tasks
-        )
+    def _compare(self, result: FitResult, samples: int, events: Events) -> None:
+        before, after = result["before"], result["after"]
+        scores = [(task, score_of(task, before), score_of(task, after)) for task in self.problem.tasks]
+        if "teacher" in result and self.options.teacher is None:
+            # Against its own answers, the float model is exactly right.
+            is_lost = any(
+                not task.beats_guessing(new) or new.get("accuracy", 1) < _LEAST_AGREEMENT for task, _, new in scores
+            )
+        else:
+            is_lost = any(task.is_clearly_better(old, new, samples) for task, old, new in scores)
         if is_lost:
             finer = " --quantize int16x8 or dynamic would lose less." * (self.options.quantize in ("int8", "int4"))
             events.warn(f"The quantized model stays short of the float one: {describe_change(before, after)}.{finer}")
@@ -91,7 +95,7 @@ def quantize(
     training = split(everything, options.val_split, options.seed)[0] if options.val_split else everything
     if io_type != FLOAT:
         _require_one_pixel_scale(file)
-    observe = partial(observe_ranges, file, problem, machine, training)
+    observe = partial(observe_ranges, file, problem, machine, training, scheme.steps)
     converted = convert(file, scheme, io_type, observe)
     sizes = f"from {len(file.content):,} to {len(converted.content):,} bytes"
     events.note(f"Converted to {scheme.name}, with {io_type} inputs and outputs, {sizes}.")

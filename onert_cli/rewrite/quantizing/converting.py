@@ -28,6 +28,8 @@ from onert_cli.rewrite.scale_rules import SAME_SCALE, rule_of
 # Fewer weights have little to save. They stay float under dynamic-range quantization, and a dense layer's get no int4.
 _LEAST_WEIGHTS = 1024
 _LOOKUPS = {"GATHER": 0, "GATHER_ND": 0, "EMBEDDING_LOOKUP": 1}
+# Kernels take no term of a sum, such as an epsilon, whose scale is less than half this share of the sum's.
+_LEAST_TERM = np.float32(2**-9)
 # A grid that breaks a kernel's limit is made this much coarser than it must be, and may then break the next one's.
 _LIMIT_MARGIN, _MOST_ROUNDS = 1.5, 20
 
@@ -199,7 +201,10 @@ class _Converter:
             return self._inner(index)
         if operation.opcode == "BATCH_MATMUL":
             return _Form(self.kind, weights.weight_grid(operand, self.kind, None))
-        return _Form(self.kind, covering(range_of(operand.values()), self.kind))
+        own = covering(range_of(operand.values()), self.kind)
+        if operation.opcode in ("ADD", "SUB"):
+            own = replace(own, scale=np.maximum(own.scale, self.grids[operation.outputs[0]].scale * _LEAST_TERM))
+        return _Form(self.kind, own)
 
     def _parameters(self, operation: Operation) -> dict[int, int]:
         """A layer's encoded weights and bias, by their positions."""

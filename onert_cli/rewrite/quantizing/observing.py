@@ -13,6 +13,7 @@ from onert_cli.data.naming import Port
 from onert_cli.errors import DataError, DivergedError
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Array, Model, TrainableGraph
+from onert_cli.ir.operand import SMALLEST_SCALE
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.preprocessing import RAW
@@ -26,10 +27,15 @@ _MOST_VALUES, _MOST_VALUES_AT_ONCE = 1 << 30, 1 << 23
 _MASKED, _MASK_MARGIN = -1e4, 24.0
 # Machines whose last bits differ must choose the same range.
 _KEPT_BITS = 7
+# A value's sign, exponent and four more bits are its bin.
+_DROPPED_BITS, _BINS = 19, 1 << 13
+_TRIED_SHARES = np.linspace(1, 0.1, 19)
 
 
-def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset: Dataset) -> dict[int, Interval]:
-    """By the indices of the entry's tensors."""
+def observe_ranges(
+    file: ModelFile, problem: Problem, machine: Machine, dataset: Dataset, steps: int
+) -> dict[int, Interval]:
+    """By the indices of the entry's tensors, for grids of so many `steps`."""
     model, ends = file.model, reachable_ends(file.model)
     for index in sorted(set(data_inputs(model, ends)) - {spec.port.tensor for spec in problem.inputs}):
         raise DataError(
@@ -45,14 +51,40 @@ def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset:
         machine, batch_size=network.per_run * int(np.clip(_MOST_VALUES_AT_ONCE // size, 1, _MOST_SAMPLES))
     )
     ranges = {stored[at]: range_of(network.graph.operands[at].values()) for at in stored.keys() - set(watched)}
+    counts = {index: np.zeros(_BINS, np.int64) for index in _hidden(network.graph).intersection(watched)}
     for values in network.compute(machine, sample.with_labels([]), watched):
         for index, rows in zip(watched, values, strict=True):
             if np.isnan(rows).any() or (rows == np.inf).any():
                 name = model.main.operands[stored[index]].name
                 raise DivergedError(f"'{name}' has NaN or infinity on this data, so it has no range to quantize.")
             ranges[stored[index]] = range_of(rows).hull(ranges.get(stored[index], Interval(0, 0)))
+            if index in counts:
+                counts[index] += np.bincount(rows.view(np.uint32).ravel() >> _DROPPED_BITS, minlength=_BINS)
+    for index, own in counts.items():
+        ranges[stored[index]] = _least_error(own, ranges[stored[index]], steps)
     coarse = {index: Interval(-_coarse(-ends.low), _coarse(ends.high)) for index, ends in ranges.items()}
     return coarse | dict(pixel_ranges(dataset.feeds))
+
+
+def _hidden(graph: TrainableGraph) -> set[int]:
+    """The computed tensors that a layer with weights follows. In any other, a rare extreme may be the very answer."""
+    hidden: set[int] = set()
+    for operation in reversed(graph.operations):
+        if operation.layer.parameter_inputs or not hidden.isdisjoint(operation.outputs):
+            hidden.update(operation.inputs.values())
+    return hidden - {*graph.inputs, *graph.outputs}
+
+
+def _least_error(counts: Array, ends: Interval, steps: int) -> Interval:
+    """The part of a range in which rounding and clipping together lose least."""
+    values = (np.arange(_BINS, dtype=np.uint32) << _DROPPED_BITS | 1 << _DROPPED_BITS - 1).view(np.float32)
+    is_used = (counts > 0) & (np.abs(values) > SMALLEST_SCALE) & (values >= 2 * ends.low)
+    values, counts = values[is_used].astype(np.float64).clip(*ends), counts[is_used]
+    lows, highs = (end * _TRIED_SHARES[:, None] for end in ends)
+    below, above = (np.square(np.maximum(beyond, 0)) @ counts for beyond in (lows - values, values - highs))
+    errors = counts.sum() * np.square((highs.T - lows) / steps) / 12 + below[:, None] + above
+    low, high = np.unravel_index(errors.argmin(), errors.shape)
+    return Interval(lows.item(low), highs.item(high))
 
 
 def range_of(values: Array) -> Interval:

@@ -28,6 +28,10 @@ class Scheme:
     def needs_ranges(self) -> bool:
         return self.activations != FLOAT
 
+    @property
+    def steps(self) -> int:
+        return 65535 if self.activations == "int16" else 255
+
 
 SCHEMES = {
     each.name: each
@@ -58,8 +62,8 @@ def require_float_to_tflite(file: ModelFile, output_format: str) -> None:
         )
     if output_format == "circle":
         raise ModelError(
-            "--quantize makes int8 operators that onert lacks, such as QUANTIZE, FULLY_CONNECTED and MEAN, so it writes "
-            "no circle file. For LiteRT or tflite-micro, pass -o NAME.tflite."
+            "--quantize makes int8 operators that onert lacks, such as QUANTIZE, FULLY_CONNECTED and MEAN, so it "
+            "writes no circle file. For LiteRT or tflite-micro, pass -o NAME.tflite."
         )
 
 
