@@ -14,6 +14,7 @@ from onert_cli.formats import ModelFile, check_output, check_writable, output_fo
 from onert_cli.formats.bundle import Bundle
 from onert_cli.formats.c_array import headers_beside, states
 from onert_cli.formats.label_files import LabelFile
+from onert_cli.formats.language_bundles import EMBEDDER, LanguageBundle
 from onert_cli.formats.manifest import Manifest, refuse_replacing_manifests
 from onert_cli.formats.output import output_container, source_to_keep
 from onert_cli.onert.settings import circle_plus_metadata, circle_plus_warnings
@@ -60,6 +61,9 @@ def explain_leftovers(job: Job, written: ModelFile, output: PathLike) -> Iterato
         sources[Path(output)] = b"" if kept.has_twin else kept.holding(b"")
         for path in (path for path, source in sources.items() if states(source, kept.length)):
             yield f"The array now has {len(written.content)} bytes, but {path} says {kept.length}. Change it there."
+    bundle = job.original.package
+    if isinstance(bundle, LanguageBundle) and container is None and EMBEDDER in bundle.names():
+        yield f"{output} has only the decoder, and cannot run without the embedder that stays in {bundle.path}."
     if job.new_head and kept is not None and kept.lists_names:
         yield f"{output} keeps its list of names. If those are the old classes, change them there."
     if job.new_head and isinstance(container, Bundle) and (others := container.companions()):

@@ -26,6 +26,8 @@ def run_generation(model: PathLike, prompt: str, options: DataOptions, events: E
     file, dialect = file.entered_at(decoder.subgraph), choose_dialect(file, options.tokenizer)
     if not isinstance(prompt, str) or not prompt.strip() or any("\ud800" <= each <= "\udfff" for each in prompt):
         raise UsageError("--prompt needs some text, in the terminal's encoding.")
+    for warning in dialect.template.warnings:
+        events.warn(warning)
     language, ids = LanguageModel(file, decoder), dialect.prompt(prompt)
     if not 0 < len(ids) <= language.room:
         raise DataError(f"The prompt has {len(ids):,} tokens, and the model takes from 1 to {language.room:,}.")

@@ -25,6 +25,7 @@ from onert_cli.formats import ModelFile, read_model
 from onert_cli.formats.manifest import refuse_replacing_manifests
 from onert_cli.ir import Array, Model
 from onert_cli.network.evidence import weigh_pixel_scale
+from onert_cli.network.language.loading import find_language
 from onert_cli.network.loader_choice import plain_loader
 from onert_cli.network.loading import Loader
 from onert_cli.network.machine import open_machine
@@ -166,6 +167,8 @@ def prepare_prediction(
     if options.positive is not None and not as_scores:
         raise UsageError("--positive names the class in a table of answers, and arrays have none.")
     file = read_model(model, options.member)
+    if (decoder := find_language(file, named(data), [], options)) and decoder.has_cache:
+        raise UsageError(f"{file.name} is a language model. It answers one text at a time, given with --prompt.")
     file = enter_signature(file, options, events, lambda loader: load(loader_for(loader.file, loader.events)))
     if output is not None:
         refuse_overwriting({"--output": output}, model, paths_in(data, *options.files))

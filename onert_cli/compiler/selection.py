@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from onert_cli.backends.train.layers.linear import Affine
 from onert_cli.compiler.weights import Weight, WeightedLayer
 from onert_cli.errors import ModelError, UsageError
 from onert_cli.ir import OperatorId, TensorId
@@ -21,14 +22,19 @@ class Selection:
     operators: Collection[int] | None = None
     # Trained too, if they are now taken for geometry: what a checkpoint from an earlier release has begun on.
     begun: Collection[TensorId] = ()
+    # Whether `last` counts only dense layers and convolutions, as no others train beside adapters.
+    is_for_adapters: bool = False
 
 
 def select_weights(layers: Sequence[WeightedLayer], selection: Selection) -> list[Weight]:
     """The weights to update, in the order of their layers."""
     trainable = [layer for layer in layers if any(weight.trainable for weight in layer.weights)]
-    chosen = list(trainable) if selection == Selection(freeze=selection.freeze, begun=selection.begun) else []
+    chosen = list(trainable) if selection.last is None and selection.operators is None and not selection.train else []
     if selection.last is not None:
-        chosen += trainable[-selection.last :]
+        counted = [
+            each for each in trainable if not selection.is_for_adapters or isinstance(each.operation.layer, Affine)
+        ]
+        chosen += counted[-selection.last :]
     if selection.operators is not None:
         origins = {OperatorId(0, position) for position in selection.operators}
         chosen += [layer for layer in trainable if layer.operation.origin in origins]

@@ -1,5 +1,6 @@
 """Runs sequences of different lengths through a graph whose rows are tokens, with no padding between them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
@@ -39,7 +40,7 @@ class Packing:
 
 def _rounded(rows: int) -> int:
     grain = _GRAIN << max(0, (rows // (_GRAIN * _SIZES_IN_AN_OCTAVE)).bit_length() - 1)
-    return -(-rows // grain) * grain
+    return math.ceil(rows / grain) * grain
 
 
 class PackingExecutor(Executor):
@@ -85,7 +86,7 @@ class PackingExecutor(Executor):
 
 def _pack(lengths: list[int], room: int) -> list[list[int]]:
     """As few packs as will do, and of like sizes, since the largest sets the memory and each size is bound anew."""
-    for number in count(-(-sum(lengths) // room)):
+    for number in count(math.ceil(sum(lengths) / room)):
         packs: list[list[int]] = [[] for _ in range(number)]
         sizes = [0] * number
         for member in sorted(range(len(lengths)), key=lambda at: -lengths[at]):

@@ -16,6 +16,14 @@ Token = str | tuple[int, ...]
 _START_ID, _STOPS, _START, _BYTE_MAPPING, _TEMPLATE, _TEMPLATES = 4, 5, 6, 7, 8, 17
 _ROLES = {1: "user", 2: "assistant", 3: "system"}
 _SESSION_PREFIX, _PREFIX, _SUFFIX = 1, 2, 3
+# LiteRT-LM has a template of its own for a Gemma 3 that brings none. The system's words open the user's first turn.
+_GEMMA = (
+    "{% set opening = messages[0].content ~ '\\n\\n' if messages[0].role == 'system' else '' %}"
+    "{% for turn in messages if turn.role != 'system' %}"
+    "<start_of_turn>{{ 'user' if turn.role == 'user' else 'model' }}\n"
+    "{{ opening if loop.first }}{{ turn.content | trim }}<end_of_turn>\n"
+    "{% endfor %}{{ '<start_of_turn>model\\n' }}"
+)
 # The size of the tokenizer.json comes before its compressed bytes.
 _SIZE_BYTES = 8
 
@@ -33,6 +41,8 @@ class LanguageMetadata:
     template: str = ""
     affixes: Mapping[str, Affixes] = field(default_factory=dict)
     preamble: str = ""
+    # Whether the template is the file's own, which LiteRT-LM then renders.
+    is_rendered_by_runtime: bool = False
 
 
 def read_language_metadata(bundle: LanguageBundle) -> LanguageMetadata:
@@ -62,8 +72,9 @@ def _from_metadata(stated: Any) -> LanguageMetadata:
     return LanguageMetadata(
         token(stated.start_token),
         [*filter(None, map(token, stated.stop_tokens))],
-        stated.jinja_prompt_template,
+        stated.jinja_prompt_template or _GEMMA * any(map(stated.llm_model_type.HasField, ("gemma3", "gemma3n"))),
         {role: Affixes(each.prefix, each.suffix) for role, each in by_role.items() if each.prefix or each.suffix},
+        is_rendered_by_runtime=bool(stated.jinja_prompt_template),
     )
 
 

@@ -33,8 +33,6 @@ def choose_loader(file: ModelFile, data: Named, labels: Named, options: DataOpti
 
 
 def plain_loader(file: ModelFile, data: Named, options: DataOptions, events: Events) -> Loader:
-    if (decoder := find_language(file, data, [], options)) and decoder.has_cache:
-        raise UsageError(f"{file.name} is a language model. It answers one text at a time, given with --prompt.")
     return (StreamLoader if takes_streams(file, data, options) else Loader)(file, options, events)
 
 

@@ -1,6 +1,7 @@
 """Opens streams against a model that keeps state, or that listens for a word."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -52,7 +53,7 @@ from onert_cli.tasks.wake_word import PEAK_LOSS, WakeWord, is_same_word
 USUAL_STEPS, _FEWEST_STEPS, _ENOUGH_STRETCHES = 128, 32, 64
 # microWakeWord saves the front end's own integers for training.
 _STORED_MICRO_FEATURES = Normalization((0.0,), (micro_features.UNIT,))
-_ARRAY_SUFFIXES = (".npy", ".npz", ".bin", ".raw")
+_ARRAY_FILE = re.compile(r"(?i)\.(npy|npz(:.+)?|bin|raw)$")
 
 
 def takes_streams(file: ModelFile, data: Named, options: DataOptions) -> bool:
@@ -70,7 +71,9 @@ def _front_end(options: DataOptions) -> str | None:
 
 def _are_files(given: Given) -> bool:
     """As opposed to samples in one array or table."""
-    if not isinstance(given, str | os.PathLike) or any(each in os.fspath(given).lower() for each in _ARRAY_SUFFIXES):
+    if not isinstance(given, str | os.PathLike):
+        return False
+    if not os.path.isdir(os.path.expanduser(given)) and _ARRAY_FILE.search(os.fspath(given)):
         return False
     return not is_table(given) or (os.path.isfile(given) and bool(named_files(Path(given))))
 

@@ -40,7 +40,7 @@ def stored_loss(options: ScoringOptions, file: ModelFile) -> str | None:
 def stored_selection(options: SelectionOptions, file: ModelFile) -> Selection:
     stored = read_circle_plus(file)
     if stored is None or not stored.trainable_ops or options.train or options.train_last:
-        return Selection(options.train_last, options.train, options.freeze)
+        return Selection(options.train_last, options.train, options.freeze, is_for_adapters=bool(options.lora))
     return Selection(freeze=options.freeze, operators=stored.trainable_ops)
 
 

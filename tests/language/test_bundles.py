@@ -11,13 +11,17 @@ from litert_lm_builder import litertlm_peek
 
 import onert_cli
 from benchmarks.quality.language import Decoding
+from onert_cli.data.language.samples import Message
 from onert_cli.errors import DataError, ModelError
+from onert_cli.formats import read_model
+from onert_cli.network.language.dialect_choice import choose_dialect
 from tests.language.support import (
     BOT,
     CHATS,
     END,
     START,
     TABLE,
+    TEMPLATE,
     USER,
     Transformer,
     bundled,
@@ -70,6 +74,22 @@ def test_marks_for_turns_stand_in_for_a_template(tmp_path):
     assert onert_cli.evaluate(model, CHATS[:1])["loss"] == pytest.approx(expected, 1e-5)
 
 
+def test_a_template_that_litert_lm_cannot_render_gets_a_warning(tmp_path):
+    def warns(template):
+        result = onert_cli.evaluate(bundled(tmp_path, stated=metadata(template)), CHATS[:1])
+        return any("--no-template" in each for each in result["warnings"])
+
+    assert [warns(TEMPLATE.replace(".strip()", form)) for form in (" | trim", "[0].text")] == [True, False]
+
+
+def test_a_gemma_with_no_template_gets_the_runtime_s(tmp_path):
+    model = bundled(tmp_path, stated=metadata("", llm_model_type={"gemma3": {}}))
+    chat = [Message("system", "S"), Message("user", " a "), Message("assistant", "b"), Message("user", "c")]
+    turns = ["user\nS\n\na<end_of_turn>", "model\nb<end_of_turn>", "user\nc<end_of_turn>", "model"]
+    rendered = choose_dialect(read_model(model), None).template.render([chat])
+    assert rendered == ["".join(f"<start_of_turn>{each}\n" for each in turns)]
+
+
 def field(number, content):
     return bytes([number << 3 | 2, len(content)]) + content
 
@@ -109,4 +129,4 @@ def test_another_model_s_tokenizer_is_found_out(tmp_path):
     (tmp_path / "other.json").write_text(json.dumps(stated))
     with pytest.raises(DataError, match="sample 0: the tokenizer gives token 128, but the model has only 128"):
         onert_cli.evaluate(model, ["café"], tokenizer=tmp_path / "other.json")
-    assert "check that the tokenizer is its own" in onert_cli.evaluate(model, CHATS)["warnings"][0]
+    assert "check that the tokenizer is its own" in onert_cli.evaluate(model, CHATS)["warnings"][-1]

@@ -4,12 +4,14 @@ import json
 
 import pytest
 
+import onert_cli
 from onert_cli.data.language import templates
 from onert_cli.data.language.samples import Message, read_samples
 from onert_cli.errors import DataError
 from onert_cli.formats import read_model
 from onert_cli.network.language.dialect_choice import choose_dialect
 from tests.language.support import BOT, END, START, TEMPLATE, USER, exported, spelt
+from tests.sentences.support import sentence_piece_model
 
 CHAT = [Message("user", 'Café, "two"\nplease'), Message("assistant", "Oui")]
 (ASKED, _), PAIR = (each.content for each in CHAT), {"prompt": CHAT[0].content, "completion": "Oui"}
@@ -30,6 +32,8 @@ def lines(record, end="\n", **how):
         ("a.json", json.dumps([PAIR | {"id": 1, "messages": None}] * 2, ensure_ascii=False)),
         ("a.jsonl", lines({"messages": [*MESSAGES, {"role": "user", "content": "Thanks"}]})),
         ("a.jsonl", lines(MESSAGES)),
+        ("a.txt", lines(PAIR)),
+        ("a.json", json.dumps({"data": [PAIR] * 2}, ensure_ascii=False)),
         ("a.jsonl", lines({"prompt": MESSAGES[:1], "completion": MESSAGES[1:]})),
         ("a.jsonl", lines({"Instruction": ASKED, "input": "", "output": "Oui"})),
         ("a.jsonl", lines({"conversations": [{"from": "human", "value": ASKED}, {"from": "gpt", "value": "Oui"}]})),
@@ -53,6 +57,7 @@ def test_every_usual_form_gives_the_same_chats(tmp_path, name, text, encoding):
         ('{"messages": [{"role": "user", "content": "a"}]}', "no message of the assistant"),
         ('{"messages": [{"role": "tool", "content": "a"}]}', "has the role 'tool'"),
         ('{"tools": [1], "messages": []}', "tool calls cannot be trained"),
+        ('{"messages": [{"role": "assistant", "content": "a", "weight": 0}]}', "has a 'weight'"),
         ("[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
@@ -61,6 +66,24 @@ def test_a_bad_sample_is_named_by_its_line(tmp_path, line, message):
     (tmp_path / "a.jsonl").write_text(f"{json.dumps(PAIR)}\n\n{line}\n")
     with pytest.raises(DataError, match=f"a.jsonl, line 3: .*{message}"):
         list(read_samples(tmp_path / "a.jsonl"))
+
+
+def test_every_part_of_a_question_is_kept_and_other_keys_are_named(tmp_path):
+    record = {"instruction": "a", "question": "b", "input": "", "context": "c", "answer": 0.5, "system_prompt": "s"}
+    assert [each.content for each in next(read_samples([record])).messages] == ["s", "a\n\nb\n\nc", "0.5"]
+    warnings = onert_cli.evaluate(exported(tmp_path), [{"text": "a", "response": "b", "label": 0, "id": 1}])["warnings"]
+    assert warnings[0] == "the samples: the model does not see 'response', 'label'."
+
+
+def test_a_stop_in_a_template_is_one_token_of_sentence_pieces(tmp_path):
+    model = exported(tmp_path, template=None)
+    (tmp_path / "pieces.model").write_bytes(sentence_piece_model())
+    (tmp_path / "chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}</s>{% endfor %}")
+    (tmp_path / "tokenizer_config.json").write_text("{}")
+    dialect = choose_dialect(read_model(model), tmp_path / "pieces.model")
+    word = dialect.tokenizer.encode("a")
+    read, chat = [~each for each in (*word, 2)], [Message("user", "a"), Message("assistant", "a")]
+    assert next(dialect.chats([chat * 2])) == [~1, *read, *word, 2, *read, *word, 2]
 
 
 def tokens_of(folder, template, *turns):

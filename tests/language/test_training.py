@@ -1,6 +1,7 @@
 """Each form of export trains, and LiteRT, token by token, confirms every loss."""
 
 import itertools
+import json
 import re
 
 import numpy as np
@@ -195,6 +196,25 @@ def test_a_folder_s_splits_are_trained_validated_and_tested(tmp_path):
 def test_a_flag_that_would_do_nothing_is_refused(tmp_path, option):
     with pytest.raises(UsageError, match="language model"):
         onert_cli.fit(exported(tmp_path), CHATS, **option)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--data=nope"], "Cannot read nope"),
+        (["--data=a.parquet"], "none of the files that a language model reads"),
+        (["--data=a.jsonl", "--label-column=completion"], "takes no --labels"),
+    ],
+)
+def test_a_mistake_in_the_data_is_not_blamed_on_the_cache(tmp_path, command_line, arguments, message):
+    save_lines(tmp_path / "a.parquet", CHATS)
+    assert message in " ".join(command_line("fit", exported(tmp_path), *arguments).err.split())
+
+
+def test_several_files_and_the_last_layers_alone(tmp_path, command_line):
+    files = [f"--data={save_lines(tmp_path / name, CHATS)}" for name in ("a.jsonl", "b.jsonl")]
+    result = json.loads(command_line("fit", exported(tmp_path), *files, "--train-last=2", "--json").out)
+    assert (result["samples"], [each["name"] for each in result["changes"]]) == (16, ["up1", "down1"])
 
 
 def test_inspect_knows_a_language_model(tmp_path):

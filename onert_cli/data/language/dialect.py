@@ -39,9 +39,17 @@ class Dialect:
             (text,) = self.template.render([[Message(USER, "a"), Message(ASSISTANT, _MARK), Message(USER, _MARK)]])
         except RefusedChatError:
             return self.end_of_text
-        between = self.tokenizer.encode([*text.split(_MARK), ""][1])
+        between = self._encode([*text.split(_MARK), ""][1])
         ends = (between[:count] for count in range(1, len(between) + 1))
         return next((each for each in ends if self.stop_in(each)), self.end_of_text)
+
+    def _encode(self, rendered: str) -> list[int]:
+        """SentencePiece would spell a control token out, such as the stop that a template writes after a turn."""
+        stop = self.tokenizer.spell(self.end_of_text) if len(self.end_of_text) == 1 else ""
+        if not stop or self.end_of_text[0] in self.tokenizer.encode(stop):
+            return self.tokenizer.encode(rendered)
+        first, *others = map(self.tokenizer.encode, rendered.split(stop))
+        return [*first, *(token for part in others for token in (*self.end_of_text, *part))]
 
     def stop_in(self, ids: Sequence[int]) -> int:
         """How many of the last tokens are a stop."""
@@ -52,7 +60,7 @@ class Dialect:
 
     def prompt(self, text: str) -> list[int]:
         """With plain ids."""
-        return self.started(self.tokenizer.encode(self.template.render([[Message(USER, text)]])[0]))
+        return self.started(self._encode(self.template.render([[Message(USER, text)]])[0]))
 
     def text(self, text: str) -> Iterator[list[int]]:
         """In parts, without a start or an end."""
@@ -70,7 +78,7 @@ class Dialect:
                 raise RefusedChatError("the chat template does not give each earlier answer once", index)
             ids: list[int] = []
             for prompt, answer in zip(prompts, answers, strict=True):
-                given = self.tokenizer.encode(prompt)
+                given = self._encode(prompt)
                 if not ids:
                     given = self.started(given)
                 elif given[: len(self.end_of_answer)] == self.end_of_answer:

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +29,10 @@ _ROLES = {
 # The usual names of each part, the first of which is ours.
 _CHAT, _ROLE, _CONTENT = ("messages", "conversations", "conversation"), ("role", "from"), ("content", "value")
 _PROMPT, _COMPLETION = ("prompt", "instruction", "question", "input"), ("completion", "response", "output", "answer")
-_CONTEXT = ("input", "context")
+_SYSTEM, _CONTEXT = (SYSTEM, "system_prompt"), ("question", "input", "context")
+# Nobody expects these to be trained on.
+_ABOUT_A_RECORD = re.compile(r"(.*_)?(u?u?id|idx|index|source|category|split|lang(uage)?|url|date|meta(data)?)")
+_STARTS_AS_RECORDS = re.compile(r'\s*\{\s*"(messages|prompt|instruction|text)"\s*:')
 _FORMS = "'prompt' and 'completion', 'messages', or 'text'"
 
 
@@ -46,12 +50,16 @@ class Sample:
     text: str = ""
     # A whole file is meant to be cut into windows.
     is_file: bool = False
+    # The keys of its record that held something else.
+    unused: Sequence[str] = ()
 
 
 def holds_language(given: Given) -> bool:
     """As opposed to arrays of tokens."""
     if not isinstance(given, str | os.PathLike):
-        return isinstance(given, list | tuple) and isinstance(next(iter(given), None), str | Mapping)
+        return isinstance(given, list | tuple) and (
+            isinstance(first := next(iter(given), None), str | Mapping) or _is_chat(first)
+        )
     path = Path(os.path.expanduser(given))
     return path.is_dir() or path.suffix.lower() in SUFFIXES or is_table(given)
 
@@ -63,6 +71,8 @@ def name_of(given: Given) -> str:
 def read_samples(given: Any, text_column: str | None = None) -> Iterator[Sample]:
     """With a `text_column`, that key or column is each sample's text."""
     if not isinstance(given, str | os.PathLike):
+        if not isinstance(given, Iterable) and not hasattr(given, "__getitem__"):
+            raise DataError("The samples of a language model are a file, a folder or a list.")
         yield from _parse(name_of(given), ((f"sample {at}", each) for at, each in enumerate(given)), text_column)
         return
     with located(given) as (path, _):
@@ -70,22 +80,28 @@ def read_samples(given: Any, text_column: str | None = None) -> Iterator[Sample]
             yield from _read_file(path, text_column)
             return
         files = [each for each in list_folder(path).files if not is_about_the_data(each)]
-        files = [each for each in files if each.suffix.lower() in (*_JSON_LINES, *_PLAIN)]
+        files = [each for each in files if each.suffix.lower() in SUFFIXES]
         if not files:
-            raise DataError(f"{path} holds no .jsonl, .txt or .md file.")
+            raise DataError(f"{path} holds no .jsonl, .json, .txt or .md file, and no table.")
         refuse_splits(path, files)
         for file in files:
             for sample in _read_file(path / file, text_column):
                 place = str(file) if sample.is_file else f"{file}, {sample.place}"
-                yield Sample(place, sample.messages, sample.text, sample.is_file)
+                yield replace(sample, place=place)
 
 
 def _read_file(path: Path, text_column: str | None) -> Iterator[Sample]:
     suffix = path.suffix.lower()
     if suffix in _PLAIN:
         text = read_text_file(path, limits.CORPUS_BYTES)
-        return iter([Sample(path.name, text=text, is_file=True)] if text.strip() else [])
-    return _parse(str(path), _json_records(path) if suffix in (*_JSON_LINES, ".json") else _rows(path), text_column)
+        if not _STARTS_AS_RECORDS.match(text):
+            return iter([Sample(path.name, text=text, is_file=True)] if text.strip() else [])
+    elif suffix not in SUFFIXES and not is_table(path):
+        raise DataError(
+            f"{path} is none of the files that a language model reads: .jsonl, .json, .txt, .md or a table."
+        )
+    is_json = suffix in (*_JSON_LINES, *_PLAIN, ".json")
+    return _parse(str(path), _json_records(path) if is_json else _rows(path), text_column)
 
 
 def _json_records(path: Path) -> Iterator[tuple[str, Any]]:
@@ -108,6 +124,8 @@ def _json_records(path: Path) -> Iterator[tuple[str, Any]]:
             ) from None
         except (RecursionError, ValueError):
             raise DataError(f"{path}, line {line:,}: it is nested too deeply, or has a huge number.") from None
+        if isinstance(value, dict) and list(value) == ["data"]:
+            value = value["data"]
         if isinstance(value, list) and not _is_chat(value):
             yield from ((f"item {at + 1:,}", each) for at, each in enumerate(value))
         else:
@@ -147,36 +165,40 @@ def _as_sample(place: str, record: Any, text_column: str | None) -> Sample:
         record = {text_column or "text": record} if isinstance(record, str) else {"messages": record}
     if not isinstance(record, Mapping):
         raise DataError(f"it should be an object with {_FORMS}.")
-    if (messages := None if text_column else _find_chat(record)) is not None:
-        return Sample(place, _checked(messages))
-    if (key := _key(record, [(text_column or "text").lower()])) is None:
-        found = ", ".join(repr(str(key)[:40]) for key in list(record)[:8]) or "nothing"
-        raise DataError(f"it has {found}, and needs {repr(text_column) if text_column else _FORMS}.")
-    if not (text := _text(record[key], key)).strip():
-        raise DataError(f"its '{key}' is empty.")
-    return Sample(place, text=text)
+    left = dict(record)
+
+    def take(names: Sequence[str]) -> tuple[str, Any] | None:
+        return None if (key := _key(left, names)) is None else (key, left.pop(key))
+
+    if not text_column and (_key(record, _CHAT) or (_key(record, _PROMPT) and _key(record, _COMPLETION))):
+        sample = Sample(place, _checked(_chat(take)))
+    elif (found := take([(text_column or "text").lower()])) is None:
+        keys = ", ".join(repr(str(key)[:40]) for key in list(record)[:8]) or "nothing"
+        raise DataError(f"it has {keys}, and needs {repr(text_column) if text_column else _FORMS}.")
+    elif not (sample := Sample(place, text=_text(*found))).text.strip():
+        raise DataError(f"its '{found[0]}' is empty.")
+    unused = (str(key) for key, value in left.items() if value not in (None, "", []) and not text_column)
+    return replace(sample, unused=[key for key in unused if not _ABOUT_A_RECORD.fullmatch(key.lower())])
 
 
-def _find_chat(record: Mapping[Any, Any]) -> list[Message] | None:
-    if record.get("tools"):
+def _chat(take: Callable[[Sequence[str]], tuple[str, Any] | None]) -> list[Message]:
+    """`take` removes the record's first key of some names, and gives it with its value."""
+    if (tools := take(["tools"])) and tools[1]:
         raise DataError("it has 'tools', and tool calls cannot be trained. Write them out as 'text'.")
-    system = _text(record[key], key) if (key := _key(record, [SYSTEM])) else ""
-    opening = [Message(SYSTEM, system)] if system else []
-    if key := _key(record, _CHAT):
-        return opening + _messages(record[key], key)
-    prompt, completion = _key(record, _PROMPT), _key(record, _COMPLETION)
-    if prompt is None or completion is None:
-        return None
+    opening = [Message(SYSTEM, text)] if (found := take(_SYSTEM)) and (text := _text(*found)) else []
+    if found := take(_CHAT):
+        return opening + _messages(*found)
     question, answer = (
-        _messages(record[key], key) if _is_chat(record[key]) else [Message(role, _text(record[key], key))]
-        for key, role in ((prompt, USER), (completion, ASSISTANT))
+        _messages(*found) if _is_chat(found[1]) else [Message(role, _text(*found))]
+        for found, role in ((take(_PROMPT), USER), (take(_COMPLETION), ASSISTANT))
+        if found
     )
-    if (key := _key(record, _CONTEXT)) not in (None, prompt) and (context := _text(record[key], key)):
-        question[-1] = question[-1]._replace(content=f"{question[-1].content}\n\n{context}")
+    contexts = (_text(*found) for name in _CONTEXT if (found := take([name])))
+    question[-1] = question[-1]._replace(content="\n\n".join(filter(None, [question[-1].content, *contexts])))
     return opening + question + answer
 
 
-def _messages(given: Any, key: str) -> list[Message]:
+def _messages(key: str, given: Any) -> list[Message]:
     if not isinstance(given, list | tuple) or not all(isinstance(each, Mapping) for each in given):
         raise DataError(f"its '{key}' should be a list of objects with 'role' and 'content'.")
     messages = []
@@ -185,14 +207,16 @@ def _messages(given: Any, key: str) -> list[Message]:
         if each.get("tool_calls") or role.lower() not in _ROLES:
             what = "calls a tool" if each.get("tool_calls") else f"has the role {role[:40]!r}"
             raise DataError(f"a message {what}. Only the text of system, user and assistant can be trained.")
-        messages.append(Message(_ROLES[role.lower()], _text(each.get(_key(each, _CONTENT)), "content")))
+        if each.get("weight", 1) != 1 and _ROLES[role.lower()] == ASSISTANT:
+            raise DataError("an answer has a 'weight', but every answer is trained alike. Remove it or the sample.")
+        messages.append(Message(_ROLES[role.lower()], _text("content", each.get(_key(each, _CONTENT)))))
     return messages
 
 
-def _text(value: Any, key: str | None) -> str:
+def _text(key: str, value: Any) -> str:
     if isinstance(value, list) and all(isinstance(each, Mapping) and "text" in each for each in value):
-        return "".join(_text(each["text"], key) for each in value)
-    if isinstance(value, bool) or not isinstance(value, str | int):
+        return "".join(_text(key, each["text"]) for each in value)
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise DataError(f"its '{key}' should be text in quotes, not {repr(value)[:40]}.")
     try:
         return str(value).encode().decode().replace("\r\n", "\n")

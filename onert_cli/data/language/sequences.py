@@ -37,7 +37,7 @@ class Sequences:
         self._label_counts: list[int] = []
         self._too_long: list[str] = []
         self._windowed: list[str] = []
-        self._has_chats = False
+        self._has_chats, self._unused = False, dict[str, None]()
         for group in _grouped(samples):
             self._add_group(group)
         if not self.places:
@@ -53,6 +53,7 @@ class Sequences:
             raise DataError(f"{self.name}, {chats[error.index].place}: {error}.") from None
         self._has_chats |= bool(chats)
         for sample in samples:
+            self._unused |= dict.fromkeys(sample.unused)
             if not sample.messages:
                 self._add_text(sample)
             elif len(ids := next(encoded)) - 1 > self.room:
@@ -74,8 +75,9 @@ class Sequences:
         # Each window begins with the last token of the one before, so that every token is a label once.
         step = max(1, min(_WINDOW, self.room) - len(start))
         for number, first in enumerate(range(0, max(1, len(ids) - 1), step), 1):
-            window = np.append(~start, ids[first : first + step + 1])
-            window[len(start) : len(start) + bool(first)] ^= -1
+            body = ids[first : first + step + 1]
+            read_only = np.append(start, body[:1]) if first else start
+            window = np.append(~read_only, body[1:] if first else body)
             self._add(window, f"{sample.place}, part {number:,}")
 
     def _add(self, ids: Array, place: str) -> None:
@@ -98,6 +100,8 @@ class Sequences:
 
     def warnings(self) -> Iterator[str]:
         beyond = f"longer than the model's {self.room:,} tokens"
+        if self._unused:
+            yield f"{self.name}: the model does not see {_some([repr(key[:40]) for key in self._unused])}."
         if self._too_long:
             left_out = plural(len(self._too_long), "sample")
             yield f"{self.name}: left out {left_out}, {beyond}: {_some(self._too_long)}."
@@ -139,7 +143,7 @@ def _grouped(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
 
 
 def _some(places: Sequence[str]) -> str:
-    return ", ".join(places[:_MOST_NAMED]) + ", ..." * (len(places) > _MOST_NAMED)
+    return ", ".join(places[:_MOST_NAMED]) + " and others" * (len(places) > _MOST_NAMED)
 
 
 class SequenceSource(Source):

@@ -28,6 +28,7 @@ class RefusedChatError(DataError):
 
 class Template(ABC):
     title: str
+    warnings: Sequence[str] = ()
 
     @abstractmethod
     def render(self, chats: Sequence[Chat]) -> list[str]: ...
@@ -68,23 +69,33 @@ class JinjaTemplate(Template):
     end_token: str
     # Whether it wants a message's content as a list of parts, as those of models that also see pictures do.
     takes_parts: bool = False
+    warnings: Sequence[str] = ()
 
     title = "in the model's chat template"
 
     @classmethod
-    def open(cls, source: str, name: str, end_token: str) -> "JinjaTemplate":
+    def open(cls, source: str, name: str, end_token: str, is_for_litert_lm: bool) -> "JinjaTemplate":
         extras.require("minijinja", "text", f"The chat template of {name}")
-        plain, causes = cls(source, name, end_token), []
-        for template in (plain, replace(plain, takes_parts=True)):
-            try:
-                (text,) = template.render([[Message(USER, _PROBE)]])
-            except RefusedChatError as error:
-                causes.append(str(error))
-                continue
-            if _PROBE in text and not any(f"{quote}{_PROBE}{quote}}}" in text for quote in "'\""):
-                return template
-            causes.append("its chat template leaves out the user's words")
-        raise DataError(f"{name}: {causes[0]}.")
+        plain = cls(source, name, end_token)
+        parts = replace(plain, takes_parts=True)
+        if (fault := plain._fault()) and parts._fault():
+            raise DataError(f"{name}: {fault}.")
+        if fault or not is_for_litert_lm or not parts._fault():
+            return parts if fault else plain
+        warning = (
+            f"LiteRT-LM 0.18 gives a chat template each message as a list of parts, which that of {name} cannot take. "
+            "This uses the template as it was meant. To run the model likewise, give litert-lm another with "
+            "--chat-template, or the whole prompt with --no-template."
+        )
+        return replace(plain, warnings=[warning])
+
+    def _fault(self) -> str | None:
+        try:
+            (text,) = self.render([[Message(USER, _PROBE)]])
+        except RefusedChatError as error:
+            return str(error)
+        is_intact = _PROBE in text and not any(f"{quote}{_PROBE}{quote}" in text for quote in "'\"" if "type" in text)
+        return None if is_intact else "its chat template leaves out the user's words"
 
     def render(self, chats: Sequence[Chat]) -> list[str]:
         def content(text: str) -> object:

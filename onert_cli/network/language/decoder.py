@@ -13,7 +13,7 @@ from onert_cli.formats import ModelFile
 from onert_cli.formats.language_bundles import EMBEDDER, PER_LAYER_EMBEDDER
 from onert_cli.ir import Graph, Model, Shape
 
-TOKENS, POSITION, MASK, CACHE = "tokens", "position", "mask", "cache"
+IDS, POSITION, MASK, CACHE = "ids", "position", "mask", "cache"
 # The first that matches an input's name is its role.
 _ROLES = {
     MASK: "mask",
@@ -21,7 +21,7 @@ _ROLES = {
     POSITION: r"(?<![a-z])pos",
     PER_LAYER_EMBEDDER: "per_layer",
     EMBEDDER: "embed",
-    TOKENS: r"token(?!_type)|(?<![a-z])(input_)?ids",
+    IDS: r"token(?!_type)|(?<![a-z])(input_)?ids",
 }
 _LOOKUPS = ("GATHER", "GATHER_ND", "EMBEDDING_LOOKUP")
 _INDEX_TYPES = ("int32", "int64")
@@ -46,12 +46,12 @@ class Decoder:
     @property
     def entry(self) -> Port:
         """Where the tokens go. Their embeddings are made inside the graph that trains."""
-        return self.inputs.get(TOKENS) or self.inputs[EMBEDDER]
+        return self.inputs.get(IDS) or self.inputs[EMBEDDER]
 
     @property
     def fed(self) -> dict[Port, str]:
         """For a plain one: what each input gets."""
-        contents = {TOKENS: TOKENS_OR_ZERO, MASK: PRESENCE, POSITION: POSITIONS}
+        contents = {IDS: TOKENS_OR_ZERO, MASK: PRESENCE, POSITION: POSITIONS}
         return {self.inputs[role]: what for role, what in contents.items() if role in self.inputs}
 
 
@@ -77,14 +77,14 @@ def _with_cache(model: Model) -> Decoder | None:
     operands, ports = model.main.operands, input_ports(model)
     logits = next((port for port in output_ports(model) if "logits" in port.name.lower()), None)
     roles = {port: _role(port) for port in ports}
-    if logits is None or not {CACHE, POSITION} <= {*roles.values()} or {TOKENS, EMBEDDER}.isdisjoint(roles.values()):
+    if logits is None or not {CACHE, POSITION} <= {*roles.values()} or {IDS, EMBEDDER}.isdisjoint(roles.values()):
         return None
     needed, inputs = needed_inputs(model.main, [logits.tensor]), dict[str, Port]()
     for port, role in roles.items():
         if port.tensor in needed and role != CACHE and (role is None or inputs.setdefault(role, port) != port):
             raise ModelError(f"takes '{port.name}', which is none of a decoder's tokens, position, mask and cache.")
     shape = operands[logits.tensor].shape
-    if POSITION not in inputs or {TOKENS, EMBEDDER}.isdisjoint(inputs) or not shape:
+    if POSITION not in inputs or {IDS, EMBEDDER}.isdisjoint(inputs) or not shape:
         return None
     if operands[inputs[POSITION].tensor].size != 1 or operands[logits.tensor].size != shape[-1]:
         raise ModelError("takes several tokens at once. Training needs a 'decode' signature with a batch of 1.")
@@ -94,10 +94,10 @@ def _with_cache(model: Model) -> Decoder | None:
 def _plain(model: Model) -> Decoder | None:
     """It looks tokens up in a table with as many rows as it has logits at each position."""
     operands, ports = model.main.operands, input_ports(model)
-    inputs = {_role(port) or TOKENS: port for port in ports}
-    if len(inputs) != len(ports) or TOKENS not in inputs or not inputs.keys() <= {TOKENS, MASK, POSITION}:
+    inputs = {_role(port) or IDS: port for port in ports}
+    if len(inputs) != len(ports) or IDS not in inputs or not inputs.keys() <= {IDS, MASK, POSITION}:
         return None
-    tokens = operands[inputs[TOKENS].tensor]
+    tokens = operands[inputs[IDS].tensor]
     if len(tokens.shape) != 2 or any(operands[port.tensor].shape != tokens.shape for port in ports):
         return None
     # Keras leaves an embedding's input float unless it is told otherwise.

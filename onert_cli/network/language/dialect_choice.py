@@ -33,13 +33,19 @@ _USUAL_STOPS = (
 
 
 def tokenizer_beside(file: ModelFile) -> Path | None:
-    return next((path for name in _TOKENIZERS if (path := model_path(file).parent / name).is_file()), None)
+    return _tokenizer_in(model_path(file).parent)
+
+
+def _tokenizer_in(folder: Path) -> Path | None:
+    return next((folder / name for name in _TOKENIZERS if (folder / name).is_file()), None)
 
 
 def choose_dialect(file: ModelFile, given: PathLike | None) -> Dialect:
     """`given` is --tokenizer, which may also name a bundle to take all of this from."""
     path, origin = (None, "metadata") if given is None else (Path(os.path.expanduser(given)), "flags")
     bundle = file.package
+    if path is not None and path.is_dir():
+        path = _tokenizer_in(path) or path / _TOKENIZERS[0]
     if path is not None and path.suffix.lower() in (LITERTLM_SUFFIX, ".task"):
         bundle, path = read_model(path).package, None
         if not isinstance(bundle, LanguageBundle):
@@ -110,7 +116,9 @@ def _dialect(tokenizer: ReversibleTokenizer, metadata: LanguageMetadata, name: s
     stops = sorted(filter(None, map(ids, metadata.stops)), key=len)
     template: Template = Verbatim()
     if metadata.template:
-        template = JinjaTemplate.open(metadata.template, name, tokenizer.spell(stops[0]) if stops else "")
+        # LiteRT-LM leaves eos_token empty.
+        end = tokenizer.spell(stops[0]) if stops and not metadata.is_rendered_by_runtime else ""
+        template = JinjaTemplate.open(metadata.template, name, end, metadata.is_rendered_by_runtime)
     elif metadata.affixes:
         template = AffixTemplate(metadata)
     return Dialect(tokenizer, template, ids(metadata.start), stops, origin)

@@ -1,5 +1,6 @@
 """Opens chats and texts against a language model."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -34,16 +35,26 @@ _IDLE_OPTIONS = (
 
 
 def find_language(file: ModelFile, data: Named, labels: Named, options: DataOptions) -> Decoder | None:
-    """The decoder, if this is text for a language model to continue."""
-    if labels or options.label_column is not None or len(data) != 1 or data[0][0] is not None:
+    """The decoder, if this is text for a language model to continue, or could be for nothing else."""
+    if not data or any(name is not None for name, _ in data):
         return None
-    return find_decoder(file, options.signature) if holds_language(data[0][1]) else None
+    if not labels and options.label_column is None and all(holds_language(given) for _, given in data):
+        return find_decoder(file, options.signature)
+    signatures = file.model.signatures
+    if options.state or not signatures or any(len(each.inputs) <= len(data) for each in signatures):
+        return None
+    return decoder if (decoder := find_decoder(file, options.signature)) and decoder.has_cache else None
 
 
 def refuse_idle_options(options: DataOptions) -> None:
     for name in _IDLE_OPTIONS:
         if (value := getattr(options, name, None)) is not None and value is not False and not _is_empty(value):
             raise UsageError(f"{flag(name)} does not apply to a language model.")
+
+
+def _refuse_labels(given: object, flags: str) -> None:
+    if given:
+        raise UsageError(f"A language model takes no {flags}: its answers are the samples' 'completion' or 'messages'.")
 
 
 def _is_empty(value: object) -> bool:
@@ -67,26 +78,34 @@ class LanguageLoader(Loader):
     ) -> tuple[Problem, Dataset]:
         if loss not in (None, "auto", CATEGORICAL):
             raise UsageError(f"A language model's loss is {CATEGORICAL}, not {loss}.")
+        _refuse_labels(labels or self.options.label_column is not None, "--labels and no --label-column")
+        if getattr(self.options, "label_smoothing", None):
+            raise UsageError("--label-smoothing does not apply to a language model.")
         model = LanguageModel(self.file, self._decoder)
         sequences = self._read(data, model.room)
         problem = model.problem(sequences.longest, Origin(self._dialect.origin))
         if not self._decoder.has_cache:
             with open_machine(RunOptions(batch_size=1, threads=self.options.threads), Events()) as machine:
                 Continuer(problem, machine).require_causal()
+        for warning in self._dialect.template.warnings:
+            self.events.warn(warning)
         if not self._dialect.stops:
             self.events.warn("The model's files name no token that ends an answer, so it will not learn to end one.")
         return self._announce(problem, self._corpus(problem, sequences))
 
     def validation(self, problem: Problem, data: Named, labels: Named, flag: str = "--val-data") -> Dataset:
         assert isinstance(problem, LanguageProblem)
-        if labels or len(data) != 1 or not holds_language(data[0][1]):
-            raise UsageError(f"For a language model, {flag} is one file of chats or text, and takes no labels.")
+        _refuse_labels(labels, "--val-labels")
         return self._corpus(problem, self._read(data, problem.width))
 
     def _read(self, data: Named, room: int) -> Sequences:
-        (_, given), column = data[0], self.options.text_column
-        samples = read_samples(given, None if column is None else str(column))
-        sequences = Sequences(name_of(given), samples, self._dialect, room, self._decoder.vocabulary)
+        column, names = self.options.text_column, [name_of(given) for _, given in data]
+        samples = (
+            replace(sample, place=f"{name}, {sample.place}") if len(data) > 1 else sample
+            for name, (_, given) in zip(names, data, strict=True)
+            for sample in read_samples(given, None if column is None else str(column))
+        )
+        sequences = Sequences(" and ".join(names), samples, self._dialect, room, self._decoder.vocabulary)
         for warning in sequences.warnings():
             self.events.warn(warning)
         return sequences

@@ -13,7 +13,7 @@ from onert_cli.formats.graphs import located
 from onert_cli.formats.language_bundles import EMBEDDER, PER_LAYER_EMBEDDER, LanguageBundle
 from onert_cli.formats.reader import parse_model
 from onert_cli.ir import Model, TrainableGraph
-from onert_cli.network.language.decoder import MASK, POSITION, TOKENS, Decoder
+from onert_cli.network.language.decoder import IDS, MASK, POSITION, Decoder
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Lowering:
             graph, room = attend_at_once(graph, decoder.inputs[POSITION].tensor, mask.tensor if mask else None)
             self._embed(graph)
             known = {decoder.entry.tensor, decoder.inputs[POSITION].tensor}
-            for index in sorted(set(graph.inputs) - known):
-                raise ModelError(f"it reads '{graph.operands[index].name}' for something other than attention")
+            if others := set(graph.inputs) - known:
+                raise ModelError(f"it reads '{graph.operands[min(others)].name}' for something other than attention")
         return _with_fixed_tables(graph), room
 
     def plain(self, file: ModelFile, positions: int) -> TrainableGraph:
@@ -59,7 +59,7 @@ class Lowering:
                 operation.inputs = {at: entry if x == tokens else x + offset for at, x in operation.inputs.items()}
                 operation.outputs, operation.origin = tuple(y + offset for y in operation.outputs), None
             graph.operations[:0] = first
-            if index == entry and TOKENS not in self.decoder.inputs:
+            if index == entry and IDS not in self.decoder.inputs:
                 graph.operands[entry] = embedder.operands[tokens]
             else:
                 graph.inputs.remove(index)
@@ -96,6 +96,7 @@ def _before_softmax(graph: TrainableGraph) -> int:
 def _with_fixed_tables(graph: TrainableGraph) -> TrainableGraph:
     """The last layer stays as it is, and is often the same table. So neither is among the weights."""
     for operation in graph.operations:
-        if isinstance(operation.layer, Lookup) and (index := operation.inputs.get(operation.layer.table_position)):
+        if isinstance(operation.layer, Lookup) and operation.layer.table_position in operation.inputs:
+            index = operation.inputs[operation.layer.table_position]
             graph.operands[index] = replace(graph.operands[index], origin=None)
     return graph
