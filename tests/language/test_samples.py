@@ -83,7 +83,7 @@ def test_a_stop_in_a_template_is_one_token_of_sentence_pieces(tmp_path):
     dialect = choose_dialect(read_model(model), tmp_path / "pieces.model")
     word = dialect.tokenizer.encode("a")
     read, chat = [~each for each in (*word, 2)], [Message("user", "a"), Message("assistant", "a")]
-    assert next(dialect.chats([chat * 2])) == [~1, *read, *word, 2, *read, *word, 2]
+    assert next(dialect.chats([chat * 2])) == [~dialect.start[0], *read, *word, 2, *read, *word, 2]
 
 
 def tokens_of(folder, template, *turns):

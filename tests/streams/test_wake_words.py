@@ -154,6 +154,11 @@ def test_a_deaf_model_is_not_written(clips, tmp_path):
         onert_cli.fit(listener(tmp_path), clips, val_data=clips / "flat", **OPTIONS)
 
 
+def test_a_folder_with_an_array_s_suffix_in_its_path_holds_clips(clips, tmp_path):
+    copy = shutil.copytree(clips, tmp_path / "takes.raw/clips.bin")
+    assert onert_cli.evaluate(listener(tmp_path), copy, positive="rising")["task"] == "wake-word"
+
+
 def test_the_old_word_beside_a_positive_folder_is_not_taken_for_it(clips, tmp_path):
     for name, word in (("positive", "rising"), ("old_word", "flat")):
         shutil.copytree(clips / word, tmp_path / "clips" / name)
