@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks.quality.conversion import CONVERSION_HEADINGS, CONVERSION_JOBS, conversion_row
 from benchmarks.quality.fitting import RESULTS, Fitter, Result
 from benchmarks.quality.jobs import BY_NAME, JOBS, SMALL_DATA_JOBS, SMALL_DATA_SIZES
 from benchmarks.quality.language import LANGUAGE_HEADINGS, LANGUAGE_JOBS, language_row
@@ -109,6 +110,9 @@ def main() -> int:
         if arguments.only != "jobs" and small_data_jobs:
             title = f"{fits} on little data: each seed's change of score on {part}"
             scored &= print_table(title, board.small_data_headings(), board.small_data_row, small_data_jobs)
+        if arguments.only is None and (converted := [job.name for job in jobs if job.name in CONVERSION_JOBS]):
+            row = partial(conversion_row, fitter=fitter, fold=fold)
+            scored &= print_table(f"Conversion alone, scored on {part}", CONVERSION_HEADINGS, row, converted)
         if arguments.language:
             row = partial(language_row, command=fitter.command, flags=arguments.flags)
             print_table("Loss on 40 test chats after an epoch on 400", LANGUAGE_HEADINGS, row, arguments.language)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 WAYS = ["wheel", "sdist", "git", "no-compiler"]
+WITH_ALL = ["wheel[all]", "git[all]"]
 # Either would let an environment use something other than what was installed into it.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "ONERT_TRAIN_KERNELS")}
 
@@ -65,6 +66,7 @@ def check_installs(scratch, pythons, ways, lowest):
 
     # pip keeps the wheel that it builds from an archive, but not from a folder.
     sources = {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}", "no-compiler": clone}
+    sources |= {"wheel[all]": f"{wheel}[all]", "git[all]": f"onert-train[all] @ {sources['git']}"}
     pins = lowest_versions(wheel) if lowest else []
 
     def install_and_train(python, way):
@@ -74,6 +76,8 @@ def check_installs(scratch, pythons, ways, lowest):
         run(python, "-m", "venv", "--without-pip", home)
         run(tools, "-m", "pip", "--python", installed, "install", "--no-compile", sources[way], *pins, **variables)
         result = run(installed, clone / "tests/packaging/smoke.py", kernels)
+        if way in WITH_ALL:
+            run(installed, "-c", "import litert_lm_builder, minijinja, openpyxl, sentencepiece, soundfile, tokenizers")
         return f"{run(installed, '--version').strip()}, {way}: {result.strip()}"
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -84,7 +88,9 @@ def check_installs(scratch, pythons, ways, lowest):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--python", nargs="+", default=[sys.executable], help="install for these; one wheel serves all")
-    parser.add_argument("--only", nargs="+", choices=WAYS, default=WAYS, help="install only in these ways")
+    parser.add_argument(
+        "--only", nargs="+", choices=WAYS + WITH_ALL, default=[*WAYS, WITH_ALL[0]], help="install only in these ways"
+    )
     parser.add_argument("--lowest", action="store_true", help="pin each dependency to its lowest declared version")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
