@@ -44,6 +44,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     add("--fold", type=int, choices=range(FOLDS), help="which quarter; implies --tuning (default: 0)")
     add("--threads", type=int, help="for every fit")
     add("--command", type=shlex.split, help="in place of onert-train")
+    add("--peer-python", help="one that has ai-edge-quantizer, for a table of conversions beside it")
     add("--results", type=Path, default=RESULTS, help="the JSON-lines file (default: build/quality/results.jsonl)")
     add("--note", default="", help="stored with each result")
     cut = words.index("--") if "--" in words else len(words)
@@ -110,8 +111,8 @@ def main() -> int:
         if arguments.only != "jobs" and small_data_jobs:
             title = f"{fits} on little data: each seed's change of score on {part}"
             scored &= print_table(title, board.small_data_headings(), board.small_data_row, small_data_jobs)
-        if arguments.only is None and (converted := [job.name for job in jobs if job.name in CONVERSION_JOBS]):
-            row = partial(conversion_row, fitter=fitter, fold=fold)
+        if arguments.peer_python and (converted := [job.name for job in jobs if job.name in CONVERSION_JOBS]):
+            row = partial(conversion_row, fitter=fitter, fold=fold, peer_python=arguments.peer_python)
             scored &= print_table(f"Conversion alone, scored on {part}", CONVERSION_HEADINGS, row, converted)
         if arguments.language:
             row = partial(language_row, command=fitter.command, flags=arguments.flags)
