@@ -14,7 +14,6 @@ from onert_cli import limits
 from onert_cli.errors import ModelError
 from onert_cli.ir.mapping import Content
 
-SIGNATURE = b"PK\x03\x04"
 # A first member, the end record of an empty archive, or what a cut has left of either.
 _START = re.compile(rb"PK\x03\x04|PK\x05\x06|PK[\x03\x05]?\Z")
 _LOCAL_HEADER_BYTES = 30
