@@ -51,7 +51,10 @@ def run_fit(
 ) -> FitPlan:
     """Returns a FitResult, except on MPI ranks other than the first."""
     cluster, gates = join_cluster(), [Gate.parse(text) for text in options.require]
-    file, saved = read_model(model, options.member), cluster.ask_first(lambda: _find_saved_run(options))
+    file, saved = (
+        read_model(model, options.member, may_be_bare=options.teacher is not None),
+        cluster.ask_first(lambda: _find_saved_run(options)),
+    )
     options = as_begun(options, file, saved)
     division = divide_for_training(file, data, labels, options, events)
     (data, labels), options = division.training, division.options
@@ -71,13 +74,13 @@ def run_fit(
     if options.quantize:
         require_float_to_tflite(file, output_format(file, output))
     with open_machine(options, events, cluster.neighbours) as machine:
-        lessons = take_lessons(file, data, labels, options, machine, events)
-        labels, options = lessons.labels, lessons.options
+        lessons = take_lessons(file, replace(division, options=options), machine, events)
+        (data, labels), options, division = lessons.division.training, lessons.division.options, lessons.division
         settings = replace(settings, label_smoothing=resolve_settings(options, settings.rules).label_smoothing)
         conversion = quantize(file, data, labels, options, machine, events) if options.quantize else None
         file = conversion.converted if conversion else file
         job = prepare_job(
-            file, data, labels, options, settings, selection, machine, events, division.test, lessons.beside
+            file, data, labels, options, settings, selection, machine, events, division.test, lessons.teaching
         )
         settings = replace(settings, augment=job.augment)
         check_result_can_be_stored(job, settings, options, events)
@@ -126,6 +129,8 @@ def run_fit(
         if conversion is not None:
             conversion.add_to(result, job, scored, division.test, written, machine, events)
         _check_what_had_no_labels(result, job, written, network, machine, events)
+        if job.data.retained is not None and options.teacher is None:
+            _check_old_answers(result, job.data.retained, network, machine, events)
         compared = {"before": job.baseline, "after": network}
         pictures = worst_pictures(compared, machine, scored, events) if options.report else []
         epoch_0 = _score_epoch_0(job, starts[-1], settings.seed, machine, events) if options.report else {}
@@ -213,10 +218,14 @@ def _check_what_had_no_labels(
         and (moved := measure_side_effects(job.file, written, job.problem, machine, job.data.training, events))
     ):
         result["unlabelled_outputs"] = moved
-    if job.data.retained is not None:
-        retained = job.data.retained.at_most(_MOST_SCORED_TRAINING_SAMPLES, 0)
-        score = score_network(network, machine, retained, events, "Checking the old answers")
-        if shares := [kept for task in network.tasks if (kept := task.kept_answers(score)) is not None]:
-            result["answers_kept"] = shares[0]
-            for warning in advice.about_retention(shares[0]):
-                events.warn(warning)
+
+
+def _check_old_answers(
+    result: FitResult, retained: Dataset, network: Network, machine: Machine, events: Events
+) -> None:
+    some = retained.at_most(_MOST_SCORED_TRAINING_SAMPLES, 0)
+    score = score_network(network, machine, some, events, "Checking the old answers")
+    if shares := [kept for task in network.tasks if (kept := task.kept_answers(score)) is not None]:
+        result["answers_kept"] = shares[0]
+        for warning in advice.about_retention(shares[0]):
+            events.warn(warning)

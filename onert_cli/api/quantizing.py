@@ -8,19 +8,21 @@ from onert_cli.data.dataset import Dataset, split
 from onert_cli.data.naming import named
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
-from onert_cli.formats import ModelFile, read_description
+from onert_cli.formats import ModelFile
 from onert_cli.metrics import describe_change
 from onert_cli.network.loader_choice import choose_loader
 from onert_cli.network.loading import Loader
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
+from onert_cli.network.preprocessing import Origin
 from onert_cli.network.problem import Problem
 from onert_cli.network.scoring import score_network, score_of
 from onert_cli.options import FitOptions
-from onert_cli.results import FitResult
+from onert_cli.results import FitResult, Score
 from onert_cli.rewrite.quantizing.converting import convert
-from onert_cli.rewrite.quantizing.observing import observe_ranges
+from onert_cli.rewrite.quantizing.observing import holds_bytes, observe_ranges
 from onert_cli.rewrite.quantizing.schemes import FLOAT, SCHEMES
+from onert_cli.tasks.base import Task
 from onert_cli.training.job import Job, asked_head
 
 _LEAST_AGREEMENT = 0.9
@@ -65,23 +67,30 @@ class Conversion:
         if options.val_data is not None:
             same = self.loader.validation(self.problem, named(options.val_data), named(options.val_labels))
         result["before"] = score(replace(same, members=scored.members))
-        if "test" in result:
-            result["test"]["before"] = score(self.loader.validation(self.problem, named(test[0]), named(test[1])))
-        self._compare(result, len(scored.answered()), events)
-
-    def _compare(self, result: FitResult, samples: int, events: Events) -> None:
-        before, after = result["before"], result["after"]
-        scores = [(task, score_of(task, before), score_of(task, after)) for task in self.problem.tasks]
-        if "teacher" in result and self.options.teacher is None:
-            # Against its own answers, the float model is exactly right.
-            is_lost = any(
-                not task.beats_guessing(new) or new.get("accuracy", 1) < _LEAST_AGREEMENT for task, _, new in scores
+        is_own_judge = "teacher" in result and options.teacher is None
+        doubts = [self._doubt(result["before"], result["after"], len(scored.answered()), is_own_judge)]
+        if part := result.get("test"):
+            part["before"] = score(self.loader.validation(self.problem, named(test[0]), named(test[1])))
+            doubts.append(self._doubt(part["before"], part["after"], part["samples"], is_own_judge))
+        if doubt := next(filter(None, doubts), None):
+            finer = " --quantize int16x8 or dynamic would lose less." * (options.quantize in ("int8", "int4"))
+            events.warn(f"The quantized model stays short of the float one: {doubt}.{finer}")
+        if is_own_judge and any(each.origin is Origin.ASSUMED for each in self.problem.preprocessing):
+            events.warn(
+                "The ranges are for pixels from 0 to 255, which no label has confirmed. If the application scales "
+                "them, this model will not work in it: say how with --input-mean and --input-std."
             )
-        else:
-            is_lost = any(task.is_clearly_better(old, new, samples) for task, old, new in scores)
-        if is_lost:
-            finer = " --quantize int16x8 or dynamic would lose less." * (self.options.quantize in ("int8", "int4"))
-            events.warn(f"The quantized model stays short of the float one: {describe_change(before, after)}.{finer}")
+
+    def _doubt(self, before: Score, after: Score, samples: int, is_own_judge: bool) -> str | None:
+        def is_lost(task: Task, old: Score, new: Score) -> bool:
+            if not is_own_judge:
+                return task.is_clearly_better(old, new, samples)
+            # Against its own answers, the float model is exactly right.
+            return new["accuracy"] < _LEAST_AGREEMENT if task.has_accuracy else not task.beats_guessing(new)
+
+        tasks = self.problem.tasks
+        is_short = any(is_lost(task, score_of(task, before), score_of(task, after)) for task in tasks)
+        return describe_change(before, after) if is_short else None
 
 
 def quantize(
@@ -94,7 +103,7 @@ def quantize(
     problem, everything = loader.labelled(named(data), named(labels), options.loss, asked_head(options))
     training = split(everything, options.val_split, options.seed)[0] if options.val_split else everything
     if io_type != FLOAT:
-        _require_one_pixel_scale(file)
+        _require_one_pixel_scale(everything)
     observe = partial(observe_ranges, file, problem, machine, training, scheme.steps)
     converted = convert(file, scheme, io_type, observe)
     sizes = f"from {len(file.content):,} to {len(converted.content):,} bytes"
@@ -102,9 +111,10 @@ def quantize(
     return Conversion(converted, loader, problem, everything, options)
 
 
-def _require_one_pixel_scale(file: ModelFile) -> None:
-    if any(len({*each.mean}) > 1 or len({*each.std}) > 1 for each in read_description(file).normalization.values()):
-        raise UsageError(
-            f"{file.name} normalizes each channel differently, which an integer input's one scale cannot do, and its "
-            "application would send plain pixels. Leave out --io-type."
-        )
+def _require_one_pixel_scale(dataset: Dataset) -> None:
+    for feed in dataset.feeds:
+        if holds_bytes(feed) and any(len(set(each)) > 1 for each in feed.normalization or ()):
+            raise UsageError(
+                f"'{feed.spec.port.name}' has each channel normalized differently, so an integer input's one scale "
+                "cannot take plain pixels. Leave out --io-type."
+            )

@@ -11,36 +11,30 @@ from onert_cli.ir import Operand, Operation
 from onert_cli.ir.operand import INT4
 
 # The versions for int8 and for int16. None where LiteRT has no such kernel.
-_BY_VERSIONS = {
-    (1, None): "ELU HARD_SWISH PRELU",
-    (1, 1): "EXPAND_DIMS RESHAPE SELECT_V2 SHAPE SQUEEZE",
-    (1, 2): "LEAKY_RELU QUANTIZE",
-    (1, 3): "GATHER_ND",
-    (2, None): "ARG_MAX ARG_MIN DEPTH_TO_SPACE GELU L2_NORMALIZATION LOG_SOFTMAX SPACE_TO_DEPTH SQUARED_DIFFERENCE",
-    (2, 1): "SELECT SPLIT_V STRIDED_SLICE SUM",
-    (2, 2): "EXP TRANSPOSE_CONV",
-    (
-        2,
-        3,
-    ): "ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION DEQUANTIZE LOGISTIC MAX_POOL_2D MEAN MIRROR_PAD PACK PAD "
-    "PADV2 REDUCE_MAX REDUCE_MIN RELU RELU6 RSQRT SOFTMAX TANH",
-    (
-        2,
-        4,
-    ): "BATCH_TO_SPACE_ND GATHER MAXIMUM MINIMUM MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE SPACE_TO_BATCH_ND "
-    "SPLIT UNPACK",
-    (2, 5): "SUB TRANSPOSE",
-    (3, None): "TILE",
-    (3, 3): "BROADCAST_TO REVERSE_V2",
-    (3, 4): "CONV_2D",
-    (3, 5): "DEPTHWISE_CONV_2D",
-    (4, 7): "FULLY_CONNECTED",
-}
+_BY_VERSIONS = [
+    (1, None, "ELU HARD_SWISH PRELU RELU_N1_TO_1"),
+    (1, 1, "EXPAND_DIMS RESHAPE SELECT_V2 SHAPE SQUEEZE"),
+    (1, 2, "LEAKY_RELU QUANTIZE"),
+    (1, 3, "GATHER_ND"),
+    (2, None, "ARG_MAX ARG_MIN DEPTH_TO_SPACE GELU L2_NORMALIZATION LOG_SOFTMAX SPACE_TO_DEPTH SQUARED_DIFFERENCE"),
+    (2, 1, "SELECT SPLIT_V STRIDED_SLICE SUM"),
+    (2, 2, "EXP TRANSPOSE_CONV"),
+    (2, 3, "ABS ADD AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION DEQUANTIZE LOGISTIC MAX_POOL_2D MEAN MIRROR_PAD"),
+    (2, 3, "PACK PAD PADV2 REDUCE_MAX REDUCE_MIN RELU RELU6 RSQRT SOFTMAX TANH"),
+    (2, 4, "BATCH_TO_SPACE_ND GATHER MAXIMUM MINIMUM MUL RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE"),
+    (2, 4, "SPACE_TO_BATCH_ND SPLIT UNPACK"),
+    (2, 5, "SUB TRANSPOSE"),
+    (3, None, "EMBEDDING_LOOKUP TILE"),
+    (3, 3, "BROADCAST_TO REVERSE_V2"),
+    (3, 4, "CONV_2D"),
+    (3, 5, "DEPTHWISE_CONV_2D"),
+    (4, 7, "FULLY_CONNECTED"),
+]
 INTEGER_VERSIONS: Mapping[str, Mapping[str, int]] = {
     opcode: {kind: version for kind, version in zip(("int8", "int16"), versions, strict=True) if version}
-    for versions, opcodes in _BY_VERSIONS.items()
+    for *versions, opcodes in _BY_VERSIONS
     for opcode in opcodes.split()
-} | {"EMBEDDING_LOOKUP": {"int8": 3}, "RELU_N1_TO_1": {"int8": 1}}
+}
 INT4_VERSIONS = {"CONV_2D": 7, "DEPTHWISE_CONV_2D": 7, "FULLY_CONNECTED": 10}
 # For int8 weights on a float input: with one scale, and with one for each channel.
 DYNAMIC_VERSIONS = {"CONV_2D": (2, 5), "DEPTHWISE_CONV_2D": (4, 6), "FULLY_CONNECTED": (3, 12)}

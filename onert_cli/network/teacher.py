@@ -84,15 +84,17 @@ class Teacher:
         ports, taught = self._pair_outputs()
         quiet = Events()
         problem, inputs = Loader(self.file, self.options, quiet).unlabelled(data, ports)
-        for warning in quiet.warnings if self.file is not self.student else ():
-            self.events.warn(f"For the teacher: {warning}")
+        if self.file is not self.student:
+            for warning in quiet.warnings:
+                self.events.warn(f"For the teacher: {warning}")
         graph = problem.lower(self.file)
         outputs = [
             describe_output(port, graph, at, problem.inputs) for port, at in zip(ports, graph.outputs, strict=True)
         ]
         tasks = [self._task(output, port) for output, port in zip(outputs, taught, strict=True)]
-        for output, port in zip(outputs, taught, strict=True) if not self.replaces_classes else ():
-            self._require_same_size(output, port)
+        if not self.replaces_classes:
+            for output, port in zip(outputs, taught, strict=True):
+                self._require_same_size(output, port)
         network = Network.build(self.file, replace(problem, tasks=tasks))
         # They may be larger than memory.
         count, done = inputs.sample_count, 0
@@ -102,7 +104,7 @@ class Teacher:
                 room[done : done + len(rows)] = rows
             self.events.progress("Asking the teacher", done := done + len(batch[0]), count)
         names = _class_names(self.file, ports[0], outputs[0].layout.width, replace(self.options, class_names=None))
-        if not self.replaces_classes:
+        if not self.replaces_classes or self.options.class_names is not None:
             self._put_in_order(labels[0], outputs[0], names, taught[0])
         losses = {task.loss for task in tasks}
         return Answers(

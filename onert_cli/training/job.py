@@ -86,6 +86,16 @@ class Job:
         return {weight.operand: model.operand(weight.origin).values() for weight in self.new_head if weight.origin}
 
 
+@dataclass(frozen=True)
+class Teaching:
+    """What a teacher adds to a job."""
+
+    # Its labels for the --retain inputs, or else for training data that has its own too.
+    retained_labels: Any = None
+    # Whether the training data's labels are its answers.
+    gives_labels: bool = False
+
+
 def _written(weights: Sequence[Weight], adapters: Sequence[Adapter]) -> list[Weight]:
     """Those of the file that get new values."""
     return [
@@ -110,12 +120,10 @@ def prepare_job(
     machine: Machine,
     events: Events,
     test_part: tuple[Any, Any] | None = None,
-    taught: Any = None,
+    teaching: Teaching | None = None,
 ) -> Job:
-    """`test_part` is data and labels that only the finished model may see.
-
-    `taught` are a teacher's labels for the --retain inputs, or else for the training data.
-    """
+    """`test_part` is data and labels that only the finished model may see."""
+    teaching = teaching or Teaching()
     loader = choose_loader(file, named(data), named(labels), options, events)
     head = asked_head(options)
     problem, training = loader.labelled(named(data), named(labels), options.loss, head)
@@ -132,14 +140,15 @@ def prepare_job(
     elif options.val_data is not None:
         validation = loader.validation(problem, named(options.val_data), named(options.val_labels))
     test = test_part and _open_test_part(loader, problem, *test_part, options, events)
-    if taught is not None:
-        retained = loader.validation(problem, named(data if options.retain is None else options.retain), named(taught))
+    if is_taught := teaching.retained_labels is not None:
+        inputs = named(data if options.retain is None else options.retain)
+        retained = loader.validation(problem, inputs, named(teaching.retained_labels))
         retained = replace(retained, members=training.members) if options.retain is None else retained
     elif options.retain is not None:
         retained = loader.retained(problem, named(options.retain))
     task = problem.tasks[0]
     make_head = with_detector_head if isinstance(task, Detection) else with_new_head
-    head_maker = partial(make_head, file, problem, machine, retained=None if taught else retained) if head else None
+    head_maker = partial(make_head, file, problem, machine, retained=None if is_taught else retained) if head else None
     start = file.reread(head_maker(training.weighted())) if head_maker else file
     for note in explain_appending(file, problem.tasks[0].output):
         events.note(note)
@@ -172,11 +181,15 @@ def prepare_job(
         *explain_cut_offs(layers),
         *followers.warnings(),
         *advice.about_variables(start.model),
-        *advice.about_classes(problem.tasks, Datasets(training, validation), options),
+        *(
+            ()
+            if teaching.gives_labels
+            else advice.about_classes(problem.tasks, Datasets(training, validation), options)
+        ),
         *advice.about_reach(network, training),
     ):
         events.warn(warning)
-    if retained is not None and taught is None:
+    if retained is not None and not is_taught:
         retained = label_with_answers(baseline, machine, retained)
     word = plan_word_change(file, baseline, machine, training, events) if settings.epochs != 0 else WordChange()
     datasets = Datasets(training, validation, retained or word.stand_ins)

@@ -1,5 +1,7 @@
 """--quantize: each operator that it takes, judged by the runtimes on the written file."""
 
+import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -110,6 +112,28 @@ def test_an_integer_input_takes_the_pixels_themselves(tmp_path, io_type, offset)
         assert (int(scores[1]) + offset) / 256 == pytest.approx(1 / (1 + np.exp(-4.8 * (level / 127.5 - 1))), abs=0.02)
     metadata = read_model(result["output"]).metadata
     assert (metadata["mine"], metadata["min_runtime_version"].rstrip(b"\0")) == (b"kept", b"1.14.0")
+
+
+def test_pixels_whose_scale_is_a_guess_or_differs_by_channel(tmp_path):
+    convert = partial(onert_cli.fit, brightness(tmp_path), tmp_path / "pictures", quantize="int8", epochs=0)
+    assert [each[:40] for each in convert()["warnings"]] == ["The ranges are for pixels from 0 to 255,"]
+    with pytest.raises(UsageError, match="each channel normalized differently"):
+        convert(io_type="uint8", input_mean=[120, 110, 100])
+
+
+def test_a_detector_converts_on_pictures_alone(tmp_path):
+    write_shapes(tmp_path, 16)
+    pictures, output = shutil.copytree(tmp_path / "images", tmp_path / "a/b/pictures"), tmp_path / "q.tflite"
+    onert_cli.fit(SAMPLES / "shapes.tflite", pictures, output=output, quantize="int8", epochs=2, lr=0.001)
+    assert coco_map(tmp_path, litert_results(output, tmp_path))[1] > 0.95
+
+
+def test_a_tensor_that_only_gives_its_shape_needs_no_range(tasks, tmp_path):
+    model, x = tasks / "models/forecaster_f32.tflite", np.random.default_rng(0).normal(size=(64, 1, 24, 1))
+    x = np.broadcast_to(x, (64, *onert_cli.inspect(model)["inputs"][0]["shape"])).astype("f4")
+    onert_cli.fit(model, x[:, 0], output=tmp_path / "q.tflite", quantize="int16x8", epochs=0)
+    found, wanted = (run_litert(each.read_bytes(), [x])[0] for each in (tmp_path / "q.tflite", model))
+    assert np.abs(found - wanted).mean() < 0.05 * np.abs(wanted).mean()
 
 
 def test_without_labels_it_keeps_the_float_model_s_answers(tmp_path, command_line):

@@ -62,6 +62,9 @@ def test_a_new_head_takes_the_teacher_s_classes(tmp_path):
     result = onert_cli.fit(linear(tmp_path / "b/m.tflite", UNTRAINED[:2]), X, teacher=teacher, classes="auto", **FIT)
     assert result["class_names"] == ["ant", "bee", "cat"]
     assert litert_accuracy(Path(result["output"]), TEST, RIGHT) > 0.95
+    options = {"teacher": teacher, "classes": 3, "class_names": ["cat", "ant", "bee"], **FIT}
+    output = onert_cli.fit(linear(tmp_path / "c/m.tflite", UNTRAINED[:2]), X, **options)["output"]
+    assert litert_accuracy(Path(output), TEST, (RIGHT + 1) % 3) > 0.95
 
 
 def test_with_a_few_labels_the_teacher_answers_for_the_other_inputs(tmp_path):
@@ -72,7 +75,7 @@ def test_with_a_few_labels_the_teacher_answers_for_the_other_inputs(tmp_path):
         for more in ({}, {"teacher": teacher, "retain": X})
     )
     assert taught["after"]["accuracy"] > max(0.9, alone["after"]["accuracy"] + 0.1)
-    assert "teacher" not in taught
+    assert taught.keys().isdisjoint({"teacher", "answers_kept"})
 
 
 def test_with_labels_it_tempers_them(tmp_path):

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from onert_cli.errors import ModelError
 from onert_cli.ir import Graph, Operation, Quantization
 from onert_cli.ir.operand import nearest_scale
 from onert_cli.rewrite.grids import Interval
@@ -71,11 +70,9 @@ def choose_grids(
         join(index for index in tie if index not in fixed)
 
     def seen(index: int) -> Interval:
-        if (operand := graph.operands[index]).is_constant:
-            return range_of(operand.values())
-        if index not in ranges:
-            raise ModelError(f"'{operand.name}' cannot be quantized: the data does not show its range.")
-        return ranges[index]
+        """A tensor that only gives its shape is never computed here, and any range will do for it."""
+        operand = graph.operands[index]
+        return range_of(operand.values()) if operand.is_constant else ranges.get(index, Interval(0, 0))
 
     grids = dict(fixed)
     for index in (each for operation in operations for each in real_tensors(graph, operation)):

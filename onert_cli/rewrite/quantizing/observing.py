@@ -36,13 +36,13 @@ def observe_ranges(
     file: ModelFile, problem: Problem, machine: Machine, dataset: Dataset, steps: int
 ) -> dict[int, Interval]:
     """By the indices of the entry's tensors, for grids of so many `steps`."""
-    model, ends = file.model, reachable_ends(file.model)
-    for index in sorted(set(data_inputs(model, ends)) - {spec.port.tensor for spec in problem.inputs}):
+    model, last = file.model, reachable_ends(file.model)
+    if unfed := set(data_inputs(model, last)) - {spec.port.tensor for spec in problem.inputs}:
         raise DataError(
-            f"--quantize needs data for '{model.main.operands[index].name}' too, which only outputs without labels "
+            f"--quantize needs data for '{model.main.operands[min(unfed)].name}' too, which only outputs without labels "
             "read. Give labels for all outputs, or for none."
         )
-    network = Network.build(file, replace(problem, outputs=[Port(index, ("",), None) for index in ends], tasks=()))
+    network = Network.build(file, replace(problem, outputs=[Port(index, ("",), None) for index in last], tasks=()))
     stored = dict(_declared_as(model, network.graph))
     watched = [index for index in stored if network.graph.operands[index].per_sample]
     size = sum(network.graph.operands[index].size * network.graph.operands[index].steps for index in watched)
@@ -95,10 +95,14 @@ def range_of(values: Array) -> Interval:
     return Interval(low, high)
 
 
+def holds_bytes(feed: Feed) -> bool:
+    return feed.spec.operand.is_real and (feed.source.is_image or feed.source.dtype.name in ("uint8", "int8"))
+
+
 def pixel_ranges(feeds: Sequence[Feed]) -> Iterator[tuple[int, Interval]]:
     """Bytes keep their own 256 levels, so that an application can send them as they are."""
     for feed in feeds:
-        if feed.spec.operand.is_real and (feed.source.is_image or feed.source.dtype.name in ("uint8", "int8")):
+        if holds_bytes(feed):
             levels = np.iinfo("uint8" if feed.source.is_image else feed.source.dtype)
             mean, std = feed.normalization or RAW
             ends = (np.array([[levels.min], [levels.max]]) - np.array(mean)) / np.array(std)

@@ -69,7 +69,7 @@ def require_float_to_tflite(file: ModelFile, output_format: str) -> None:
 
 def require_convertible(file: ModelFile, graph: Graph, scheme: Scheme) -> None:
     """`graph` is the entry's, with its constants folded. A float operator among the others would stop an NPU."""
-    advice = "--quantize dynamic leaves the activations in float, and takes any model."
+    advice = "--quantize dynamic leaves the activations in float, and has no such limit."
     if not scheme.needs_ranges:
         return
     operations = [each for each in graph.operations if computes_in_integers(graph, each)]

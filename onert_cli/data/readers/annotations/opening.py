@@ -24,7 +24,7 @@ from onert_cli.data.readers.annotations.placing import place_boxes
 from onert_cli.data.readers.folders import PICTURE_SUFFIXES
 from onert_cli.data.readers.pictures import PictureSource
 from onert_cli.data.readers.wanted import Opened, Wanted
-from onert_cli.errors import DataError, UsageError
+from onert_cli.errors import DataError, MissingLabelsError
 from onert_cli.options import PathLike
 
 _HELD_OUT_FOLDERS = ("val", "valid", "validation", "test")
@@ -119,7 +119,7 @@ def _gather(data: Path, labels: Path | None, split: str, flag: str) -> tuple[lis
         raise DataError(f"{folder} holds several splits. Give one of them, such as {folder / 'train'}.")
     paths = _pictures_in(folder if data.is_dir() else data)
     if (labels := find_annotations(folder, paths)) is None:
-        raise UsageError(f"No boxes are given for {data}, and none lie beside it. Pass {flag} with {FORMATS}.")
+        raise MissingLabelsError(f"No boxes are given for {data}, and none lie beside it. Pass {flag} with {FORMATS}.")
     annotations = _for_one(read_annotations(labels, paths, split), data)
     annotations.notes.insert(0, f"The boxes are those in {labels}.")
     return paths, annotations
