@@ -39,8 +39,8 @@ def observe_ranges(
     model, last = file.model, reachable_ends(file.model)
     if unfed := set(data_inputs(model, last)) - {spec.port.tensor for spec in problem.inputs}:
         raise DataError(
-            f"--quantize needs data for '{model.main.operands[min(unfed)].name}' too, which only outputs without labels "
-            "read. Give labels for all outputs, or for none."
+            f"--quantize needs data for '{model.main.operands[min(unfed)].name}' too, which only outputs without "
+            "labels read. Give labels for all outputs, or for none."
         )
     network = Network.build(file, replace(problem, outputs=[Port(index, ("",), None) for index in last], tasks=()))
     stored = dict(_declared_as(model, network.graph))
