@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from onert_cli.api.language import decoder_to_inspect, describe_language, with_language_defaults
+from onert_cli.api.language import TOKEN_BYTES, decoder_to_inspect, describe_language, with_language_defaults
 from onert_cli.api.signatures import describe_signatures, enter_without_data
 from onert_cli.api.suggestion import suggest_fit
 from onert_cli.compiler.adapters import adapt
@@ -25,6 +25,7 @@ from onert_cli.data.naming import Port, input_ports, output_ports
 from onert_cli.data.shapes import FREE
 from onert_cli.errors import DataError, ModelError
 from onert_cli.events import Events
+from onert_cli.executor.packing import bound_bytes
 from onert_cli.formats import ModelFile, read_description, read_model
 from onert_cli.formats.detector_labels import read_detector_labels
 from onert_cli.formats.input_metadata import describe_inputs
@@ -126,6 +127,7 @@ def _as_language(
         if not result["blockers"]:
             result["language"], network = describe_language(file, decoder, events)
             _add_training(result, file, network.graph, with_plan, with_language_defaults(options), events, network)
+            result["memory_bytes"] += TOKEN_BYTES * decoder.vocabulary
             result["fit_command"] = suggest_fit(result["model"], file, result, options)
     except (ModelError, DataError) as error:
         result["blockers"].append(str(error))
@@ -246,6 +248,7 @@ def _add_training(
             sizing = network.sizing(plan, machine)
     plan, arena = fit_in_memory(plan, sizing)
     running = memory_needed(plan, sizing, arena) + resident_bytes(graph, len(file.content), updated)
+    running += bound_bytes(plan) if network and network.packing else 0
     result["memory_bytes"] = max(running, memory_to_write(graph, len(file.content), chosen))
     if with_plan:
         result["plan"] = vars(sizing) | {"kernels": machine.kernels.name} | _describe_plan(plan, arena)

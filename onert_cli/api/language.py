@@ -17,6 +17,8 @@ Options = TypeVar("Options", bound=SelectionOptions)
 
 _RANK, _BATCH_SIZE = 8, 4
 _ASSUMED_TOKENS = 256
+# What a tokenizer takes for each token of its vocabulary.
+TOKEN_BYTES = 900
 
 
 def with_language_defaults(options: Options) -> Options:

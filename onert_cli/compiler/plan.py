@@ -8,10 +8,12 @@ import numpy as np
 
 from onert_cli.backends.train.input_rounding import REACH, ROUNDED
 from onert_cli.backends.train.kernels import Kernels
+from onert_cli.backends.train.layers.attention import Attention
 from onert_cli.compiler import passes
 from onert_cli.compiler.backward import mark_essential_backward
 from onert_cli.compiler.fusion import fuse
 from onert_cli.compiler.narrowing import narrow
+from onert_cli.compiler.recomputation import with_gates_recomputed
 from onert_cli.compiler.schedule import Schedule, Scheduler
 from onert_cli.compiler.storage import find_stored_inputs
 from onert_cli.ir import Shape, TrainableGraph
@@ -68,4 +70,6 @@ def compile_graph(
     carriers = mark_essential_backward(graph, starts, losses or graph.outputs)
     stored = find_stored_inputs(graph, updated)
     schedule = Scheduler(graph, carriers, stored, kernels, np.dtype(real), round_inputs_in_training).run()
+    if any(isinstance(operation.layer, Attention) for operation in graph.operations):
+        schedule = with_gates_recomputed(schedule)
     return Plan(graph, schedule, kernels, np.dtype(real), inputs, outputs, round_inputs_in_training)

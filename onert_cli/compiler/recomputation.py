@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from onert_cli.backends.registry import TensorKey
+from onert_cli.backends.train.layers.activation import Gelu, Silu
 from onert_cli.compiler.memory import byte_size, lifetimes, plan_arena
 from onert_cli.compiler.passes import TRAIN
 from onert_cli.compiler.schedule import Call, Schedule
@@ -21,6 +22,21 @@ def with_recomputation(schedule: Schedule, rows: int) -> Schedule:
     """The smallest of a few ways to cut it, for so many rows."""
     cut = (_recomputing(schedule, _find_starts(schedule, rows, count)) for count in _STRETCH_COUNTS)
     return min([schedule, *cut], key=lambda each: plan_arena(each, rows).size)
+
+
+def with_gates_recomputed(schedule: Schedule) -> Schedule:
+    """A transformer's widest tensors are an activation's input and output. The second costs next to nothing to redo."""
+    gates = {call.outputs[0]: call for call in schedule.forward if isinstance(call.operation.layer, Silu | Gelu)}
+    result = Schedule(schedule.forward, [], dict(schedule.specs))
+    for call in schedule.backward:
+        twins = {key: key._replace(part=f"{key.part} redone") for key in call.inputs.values() if key in gates}
+        twins = twins if call.operation.opcode == "MUL" else {}
+        result.specs |= {twin: schedule.specs[key] for key, twin in twins.items()}
+        result.backward += [
+            *(replace(_renamed(gates[key], twins), is_repeat=True) for key in twins),
+            _renamed(call, twins),
+        ]
+    return result
 
 
 def _find_starts(schedule: Schedule, rows: int, count: int) -> list[int]:
@@ -43,7 +59,7 @@ def _find_starts(schedule: Schedule, rows: int, count: int) -> list[int]:
 
 def _recomputing(schedule: Schedule, starts: list[int]) -> Schedule:
     """The last stretch has only just run."""
-    result = Schedule(schedule.forward, [], dict(schedule.specs))
+    result = Schedule(schedule.forward, [], dict(schedule.specs), recomputes=True)
     stretches: dict[TrainableOperation, tuple[dict[TensorKey, TensorKey], list[Call]]] = {}
     for start, end in pairwise(starts):
         calls = [call for call in schedule.forward[start:end] if call.operation.backend == TRAIN]

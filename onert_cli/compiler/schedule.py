@@ -59,10 +59,8 @@ class Schedule:
     backward: list[Call] = field(default_factory=list)
     # Every tensor that needs a place in the arena.
     specs: dict[TensorKey, TensorSpec] = field(default_factory=dict)
-
-    @property
-    def recomputes(self) -> bool:
-        return any(call.is_repeat for call in self.backward)
+    # Whether whole stretches of the forward pass run twice.
+    recomputes: bool = False
 
 
 class Scheduler:

@@ -20,7 +20,7 @@ _USUAL_ROWS = 288
 # Each number of rows has to be bound anew, so there are few: multiples of two tiles' rows, and fewer of the large ones.
 _GRAIN, _SIZES_IN_AN_OCTAVE = 12, 12
 # A bound program of a large model takes megabytes.
-_MOST_PROGRAMS = 8
+_MOST_PROGRAMS, _BYTES_OF_A_BOUND_CALL = 8, 2700
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Packing:
         rows = _rounded(min(wanted, self.longest * batch_size))
         threads = sharing_threads(plan.graph, rows, threads)
         return Sizing(threads, rows, shared=threads > 1)
+
+
+def bound_bytes(plan: Plan) -> int:
+    return _MOST_PROGRAMS * _BYTES_OF_A_BOUND_CALL * (len(plan.schedule.forward) + len(plan.schedule.backward))
 
 
 def _rounded(rows: int) -> int:
