@@ -56,7 +56,9 @@ def converted(case, scheme):
 @pytest.mark.parametrize("case", FLOAT_CASES, ids=str)
 def test_an_operator_gives_in_integers_what_it_gave_in_float(case, scheme, within):
     file, inputs, expected = converted(case, scheme)
-    for kernels in ("reference", "xnnpack"):
+    # LiteRT's optimized kernel crashes on a depthwise convolution with no bias, in float too.
+    is_fragile = case.opcode == "DEPTHWISE_CONV_2D" and len(case.operands) == 2
+    for kernels in ("reference",) if is_fragile else ("reference", "xnnpack"):
         for found, wanted in zip(run_litert(file.content, inputs, kernels=kernels), expected, strict=True):
             assert np.abs(found - wanted).mean() <= within * (np.ptp(wanted) or 1)
 
