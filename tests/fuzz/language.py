@@ -76,7 +76,9 @@ def chats(rng, folder):
 
 
 def template(rng, folder):
-    model = exported(folder, template=mutate_text(TEMPLATE.encode(), rng).decode(errors="replace"))
+    # Hardly any change leaves the tags valid, so half the mutants are of plain text before them.
+    damaged, rest = rng.choice([(TEMPLATE, ""), ("<s>Hi {{ 1 }}", TEMPLATE)])
+    model = exported(folder, template=mutate_text(damaged.encode(), rng).decode(errors="replace") + rest)
     with suppress(DataError):
         onert_cli.evaluate(model, CHATS[:2], threads=1)
         return "scored"

@@ -11,8 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import onert_cli
-from onert_cli.compiler import memory
-from onert_cli.executor import executor
+from onert_cli.compiler import footprint, memory
 from onert_cli.executor.binding import aligned_zeros
 from onert_cli.formats import read_model
 from tests.robustness.random_graphs import networks
@@ -85,7 +84,7 @@ def poisoned(count, dtype):
 def test_reusing_arena_memory_changes_no_bit(kernels, network):
     with mock.patch.object(executor, "aligned_zeros", poisoned):
         reused = results(network, kernels, micro_batch=2)
-    with mock.patch.object(executor, "plan_arena", arena_without_reuse):
+    with mock.patch.object(footprint, "plan_arena", arena_without_reuse):
         apart = results(network, kernels, micro_batch=2)
     assert [each.tobytes() for each in reused] == [each.tobytes() for each in apart]
 
@@ -93,7 +92,7 @@ def test_reusing_arena_memory_changes_no_bit(kernels, network):
 @seeded
 @given(networks())
 def test_tensors_that_are_alive_together_do_not_overlap(network):
-    with mock.patch.object(executor, "plan_arena", wraps=memory.plan_arena) as planner:
+    with mock.patch.object(footprint, "plan_arena", wraps=memory.plan_arena) as planner:
         results(network, None)
     schedule, rows = planner.call_args.args
     arena, owner, alive = memory.plan_arena(schedule, rows), memory.owners(schedule), memory.lifetimes(schedule)

@@ -34,7 +34,7 @@ def weights_after(model, *data, **chosen):
     [
         (keywords.FitKeywords, options.FitOptions, {"progress", "on_epoch"}),
         (keywords.EvaluateKeywords, options.EvaluateOptions, {"progress"}),
-        (keywords.PredictKeywords, options.DataOptions, {"progress", "answers", "boxes", "draw"}),
+        (keywords.PredictKeywords, options.DataOptions, {"progress", "answers", "boxes", "draw", "prompt"}),
         (keywords.InspectKeywords, options.SelectionOptions, set()),
     ],
 )
