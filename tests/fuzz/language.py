@@ -81,5 +81,5 @@ def template(rng, folder):
     model = exported(folder, template=mutate_text(damaged.encode(), rng).decode(errors="replace") + rest)
     with suppress(DataError):
         onert_cli.evaluate(model, CHATS[:2], threads=1)
-        return "scored"
+        return "read"
     return "refused"

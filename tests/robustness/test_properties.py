@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import onert_cli
 from onert_cli.compiler import footprint, memory
+from onert_cli.executor import executor
 from onert_cli.executor.binding import aligned_zeros
 from onert_cli.formats import read_model
 from tests.robustness.random_graphs import networks
