@@ -36,8 +36,8 @@ _OFFSET_BOOST = 10.0
 _TABLE_BOOST = 30.0
 # Without a floor, a tensor that starts at zero could never move.
 _WEIGHT_FLOOR, _BIAS_FLOOR = 1e-3, 5e-2
-# Without probes: how far whole tensors and an adapter's two move, against their sizes. Some rows show a tensor's.
-_WHOLE_SHARE, _DOWN_BOOST, _UP_BOOST, _SIZED_ROWS = 0.3, 10.0, 1.0, 256
+# Without probes: how far whole tensors and an adapter's `down` move, against their sizes. Some rows show a tensor's.
+_WHOLE_SHARE, _DOWN_BOOST, _SIZED_ROWS = 0.3, 10.0, 256
 _DISTANCES = (mean_squared_error, mean_absolute_error, huber)
 
 
@@ -81,7 +81,7 @@ def paces_by_size(graph: TrainableGraph, weights: Sequence[Weight], adapters: Se
     for adapter in adapters:
         (rank, channels), frozen = operands[adapter.down.operand].shape, operands[adapter.frozen.operand]
         size = starting_size(frozen.rows(slice(_SIZED_ROWS)).values(), adapter.frozen)
-        paces[adapter.up.operand] = _UP_BOOST * size * math.sqrt(channels) / rank
+        paces[adapter.up.operand] = size * math.sqrt(channels) / rank
         paces[adapter.down.operand] *= _DOWN_BOOST / _WHOLE_SHARE
     return paces
 
