@@ -45,6 +45,10 @@ class RejectedError(OnertTrainError):
         super().__init__(message)
         self.result = dict(result)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # So that it can come back from a worker of a process pool.
+        return type(self), (str(self), self.result)
+
 
 class CheckpointError(OnertTrainError):
     """The checkpoint is damaged, or belongs to another run."""

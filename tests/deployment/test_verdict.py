@@ -1,5 +1,7 @@
 """A worse model is not written, and a score does not hide what it cannot show."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -132,3 +134,10 @@ def test_a_single_score_keeps_its_cut_whether_that_is_at_0_or_a_half(names, weig
     model, y = linear_model(tmp_path / "m.tflite", np.float32([weights])), np.arange(60) % 2
     result = onert_cli.fit(model, blobs(y, 2), np.array(names)[y], output, epochs=0)
     assert (result["settings"]["loss"], result["before"]["accuracy"], result["warnings"]) == (loss, 1, [])
+
+
+def test_a_rejection_can_leave_a_worker_process(classifier):
+    with pytest.raises(RejectedError) as caught:
+        onert_cli.evaluate(classifier, X, Y, require="accuracy>1")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy), copy.result) == (RejectedError, str(caught.value), caught.value.result)
