@@ -1,16 +1,22 @@
 """Pages are built as element trees, so a name from a user's file can only ever become text."""
 
+import base64
+import io
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 from onert_cli.wording import printable
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 Content = Element | str
 
 
 def tag(name: str, /, *content: Content, **attributes: object) -> Element:
     """`class_` and `text_anchor` stand for `class` and `text-anchor`."""
-    element = Element(name, {key.rstrip("_").replace("_", "-"): str(value) for key, value in attributes.items()})
+    element = Element(name, {key.rstrip("_").replace("_", "-"): printable(value) for key, value in attributes.items()})
     for part in content:
         if isinstance(part, Element):
             element.append(part)
@@ -43,3 +49,12 @@ def difference(change: float, text: str, lower_is_better: bool = False) -> Eleme
 
 def bar(share: float, text: str) -> Element:
     return tag("span", text, class_="bar", style=f"--share:{share:.1%}")
+
+
+def embedded(image: "Image", side: int) -> str:
+    """An address that holds the picture itself, which is shrunk in place to at most `side`."""
+    image.thumbnail((side, side))
+    # A report gets passed around, and a photo's metadata may say where it was taken.
+    image.info.clear()
+    image.save(content := io.BytesIO(), "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"

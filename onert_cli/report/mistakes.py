@@ -1,12 +1,10 @@
 """The samples themselves: those that a model gets wrong, and those that it answers otherwise than a baseline."""
 
-import base64
-import io
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from onert_cli.network.answers import AnswerRecord
-from onert_cli.report.markup import Content, note, table, tag
+from onert_cli.report.markup import Content, embedded, note, table, tag
 from onert_cli.results import Comparison
 from onert_cli.wording import sample_title
 
@@ -54,12 +52,8 @@ def _figure(record: AnswerRecord, place: int) -> Element:
     assert isinstance(record.source, PictureSource)
     with open_picture(record.source.path(int(record.indices[place]))) as stored:
         image = in_mode(ImageOps.exif_transpose(stored), "RGB")
-    image.thumbnail((_STORED_SIDE, _STORED_SIDE))
-    # A report gets passed around, and a photo's metadata may say where it was taken.
-    image.info.clear()
-    image.save(content := io.BytesIO(), "JPEG", quality=80)
     name = sample_title(record.name(place))
-    picture = tag("img", src=f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}", alt=name)
+    picture = tag("img", src=embedded(image, _STORED_SIDE), alt=name)
     lines = (tag("div", tag("span", f"{title} ", class_="note"), cell) for title, cell in _cells(record, place).items())
     return tag("figure", picture, tag("figcaption", tag("bdi", name), *lines))
 

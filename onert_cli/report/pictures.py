@@ -1,7 +1,5 @@
 """The pictures on which a detector does worst, with their boxes as SVG over them."""
 
-import base64
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +12,7 @@ from onert_cli.data.drawing import shown, upright
 from onert_cli.data.readers.annotations import BoxSource
 from onert_cli.ir import Array
 from onert_cli.metrics import LEAST_SHOWN_SCORE
-from onert_cli.report.markup import note, tag
+from onert_cli.report.markup import embedded, note, tag
 from onert_cli.tasks.detection.average_precision import EXCUSED, FALSE, TRUE, match
 
 _MOST_PICTURES = 8
@@ -84,10 +82,7 @@ def _row(gallery: Gallery, place: int) -> Iterator[Element]:
         drawing = tag("svg", ground, *boxes, viewBox=f"0 0 {width} {height}", role="img", aria_label=caption)
         return tag("figure", tag("figcaption", caption), drawing)
 
-    image, content, key = upright(picture), io.BytesIO(), f"picture-{place}"
-    image.thumbnail((_STORED_SIDE, _STORED_SIDE))
-    image.save(content, "JPEG", quality=80)
-    address = f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+    address, key = embedded(upright(picture), _STORED_SIDE), f"picture-{place}"
     ground = tag("image", id=key, href=address, width=width, height=height, preserveAspectRatio="none")
     kinds = ["excused" if ignored else "labelled" for ignored in truth.ignored]
     figures = [

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ import onert_cli
 from onert_cli.cli.main import cli
 from onert_cli.errors import DataError, DivergedError, ModelError, OnertTrainError
 from onert_cli.events import Events
+from tests.deployment.support import PICTURES, pattern_model
 from tests.support.builder import ModelBuilder
 from tests.support.samples import SAMPLES, dense, digits, mlp
-from tests.workflow.support import blobs, labelled_model, linear_model
+from tests.workflow.support import blobs, labelled_model, linear_model, save_pictures
 
 Y = np.arange(30) % 3
 X = blobs(Y)
@@ -131,3 +133,11 @@ def test_input_scaling_is_not_blamed_without_evidence_and_an_untrained_model_is_
     assert ("about chance" in warning, "--input" in warning) == (True, False)
     untrained = linear_model(tmp_path / "m.tflite", weights, np.zeros(3), "SOFTMAX")
     assert onert_cli.fit(untrained, blobs(y), y, output, epochs=0)["warnings"] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+def test_a_report_shows_a_picture_whose_name_is_not_utf_8(tmp_path):
+    folder = save_pictures(tmp_path / "pictures", PICTURES[:2], ["1", "0"])
+    (folder / "1/0.png").rename(folder / os.fsdecode(b"1/caf\xe9.png"))
+    onert_cli.evaluate(pattern_model().save(tmp_path / "m.tflite"), folder, report=tmp_path / "r.html")
+    assert re.search(r'alt="[^"]*caf\\udce9\.png"', (tmp_path / "r.html").read_text("utf-8"))
