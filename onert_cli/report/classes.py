@@ -23,14 +23,17 @@ def class_sections(scores: Mapping[str, Score]) -> Iterator[Element]:
     first = next(iter(scores.values()))
     yield tag("h3", "Labels" if "per_label" in first else "Classes")
     if len(ranked) > _MOST_ROWS:
-        which = "that won or lost the most samples" if len(scores) > 1 else "with the lowest recall"
-        yield note(f"The {_MOST_ROWS} {which}, of {len(ranked):,}.")
+        yield note(f"The {_MOST_ROWS} {_ranking(scores)}, of {len(ranked):,}.")
         yield _class_table(scores, ranked[:_MOST_ROWS])
         yield tag("details", tag("summary", f"All {len(ranked):,}"), _class_table(scores, sorted(ranked)))
     else:
         yield _class_table(scores, sorted(ranked))
     if "confusion" in first:
         yield from _confusion_sections(scores, ranked)
+
+
+def _ranking(scores: Mapping[str, Score]) -> str:
+    return "that won or lost the most samples" if len(scores) > 1 else "with the lowest recall"
 
 
 def _class_table(scores: Mapping[str, Score], indices: Sequence[int]) -> Element:
@@ -67,7 +70,7 @@ def _confusion_sections(scores: Mapping[str, Score], ranked: Sequence[int]) -> I
     columns = rows + [index for index, _ in answers.most_common(_MOST_OTHER_ANSWERS)]
     columns += [_OTHER] * (not answers.keys() <= set(columns))
     yield tag("h3", "Confusion")
-    part = f" Only the first {len(rows)} classes of the table above have rows." if len(rows) < len(ranked) else ""
+    part = f" Only the {len(rows)} classes {_ranking(scores)} have rows." if len(rows) < len(ranked) else ""
     yield note(f"Rows are true classes and columns are the model's answers, shaded by their share of the row.{part}")
     matrices = (
         tag("figure", tag("figcaption", title.title()), _matrix(confusion, rows, columns, names | {_OTHER: "(others)"}))

@@ -43,9 +43,11 @@ def _ticks(low: float, high: float, least_step: float = 0.0) -> Sequence[float]:
     rough = max((high - low) / 5 or abs(high) / 10 or 0.1, least_step)
     unit = 10.0 ** math.floor(math.log10(rough))
     step = unit * next(factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
-    last = math.ceil(high / step)
-    first = math.floor(low / step)
-    return [count * step for count in range(first - (first == last > 0), last + 1 + (first == last == 0))]
+    first, last = math.floor(low / step), math.ceil(high / step)
+    if first == last:
+        # A flat curve still needs two levels, and no figure is below 0.
+        first, last = (first - 1, last) if first > 0 else (first, last + 1)
+    return [count * step for count in range(first, last + 1)]
 
 
 def _chart(metric: str, series: Mapping[str, Curve], epochs: int, kept: int | None) -> Element:
