@@ -72,6 +72,16 @@ def align(member: zipfile.ZipInfo, position: int, alignment: int) -> None:
     member.extra = _FIELD_HEADER.pack(_PADDING_FIELD, padding) + bytes(padding)
 
 
+def pack(contents: Mapping[str, bytes], modes: Mapping[str, int]) -> bytes:
+    """A new zip. Without its mode, a folder is unpacked so that only root can enter it."""
+    with zipfile.ZipFile(output := io.BytesIO(), "w") as archive:
+        for name, content in contents.items():
+            member = zipfile.ZipInfo(name)
+            member.external_attr = modes[name] << 16
+            archive.writestr(member, content)
+    return output.getvalue()
+
+
 def repack(front: bytes, original: Content | None, changes: Mapping[str, bytes], alignment: int = 1) -> bytes:
     """`front`, then the zip in `original` with members replaced or added. Offsets count `front`."""
     members: dict[str, zipfile.ZipInfo] = {}

@@ -103,7 +103,7 @@ def _members(package: Package) -> dict[str, bytes]:
     folders, files = [], {}
     try:
         for path in sorted(package.path.rglob("*")):
-            name = path.relative_to(package.path).as_posix()
+            name = _relative(path.relative_to(package.path).as_posix())
             if path.is_dir() and not path.is_symlink():
                 folders.append(f"{name}/")
             else:
@@ -144,7 +144,7 @@ def write_package(package: Package, model: bytes, path: Path) -> None:
                 if not name.endswith("/"):
                     shutil.copymode(package.path / name, folder / name)
     elif package.zipped is None:
-        write_atomically(path, archive.repack(b"", None, members))
+        write_atomically(path, archive.pack(members, {name: (package.path / name).stat().st_mode for name in members}))
     else:
         write_atomically(path, archive.repack(b"", package.zipped, {package.prefix + package.model: model}))
 

@@ -1,5 +1,8 @@
 """Where a model goes: output names, conversion by suffix, and nnpackages."""
 
+import os
+import sys
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,6 +80,23 @@ def test_a_package_is_written_back_whole(source, output, tmp_path):
         trained = train_and_save(tmp_path / source, tmp_path / output)
         assert contents(tmp_path / output) == members | {"model.circle": trained}
     assert {path.name for path in tmp_path.iterdir()} == {source, output}
+
+
+def test_a_zip_made_from_a_folder_unpacks_with_the_same_modes(tmp_path):
+    package = make_package(tmp_path / "in", package_members())
+    (package / "model.circle").chmod(0o640)
+    train_and_save(package, tmp_path / "out.zip")
+    with zipfile.ZipFile(tmp_path / "out.zip") as archive:
+        modes = {each.filename: each.external_attr >> 16 for each in archive.infolist()}
+    assert modes == {name: (package / name).stat().st_mode for name in ("metadata/", *package_members())}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name.")
+@pytest.mark.parametrize("output", ["out", "out.zip"])
+def test_a_file_name_that_cannot_be_copied_is_found_beforehand(output, tmp_path):
+    package = make_package(tmp_path / "in", package_members() | {os.fsdecode(b"caf\xe9"): b""})
+    with pytest.raises(ModelError, match="not a valid file name"):
+        check_output(read_model(package), tmp_path / output)
 
 
 def test_onert_trains_a_package_from_a_zip_with_a_top_folder(tmp_path):
