@@ -1,5 +1,6 @@
 """Names and numbers as people read them, in a terminal or a report."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -8,6 +9,8 @@ from onert_cli.results import SampleName, Scoring
 # Controls, and the separators and surrogates that terminals and encoders trip on.
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 _BIDIRECTIONAL_OVERRIDES = frozenset(map(chr, [*range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
+# Such as the classes -1 and +1, which a script must read back as they are.
+_SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
 
 def printable(text: object) -> str:
@@ -20,7 +23,8 @@ def printable(text: object) -> str:
 
 def as_cell(text: str) -> str:
     """For a CSV file: behind an apostrophe, if a spreadsheet would take it for a formula."""
-    is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
+    starts_as_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
+    is_formula = starts_as_formula and not _SIGNED_NUMBER.fullmatch(text)
     return "'" * is_formula + printable(text)
 
 

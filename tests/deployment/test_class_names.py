@@ -9,6 +9,7 @@ import pytest
 
 import onert_cli
 from onert_cli.errors import DataError, UsageError
+from onert_cli.wording import as_cell
 from tests.deployment.support import CLASSES, NAMES, PICTURES, pattern_model, save_with_members
 from tests.support.builder import ModelBuilder
 from tests.support.model_files import described_model, unzipped
@@ -177,3 +178,7 @@ def test_numbered_folders_that_the_model_knows_in_the_order_of_text(tmp_path, ou
 def test_a_gate_finds_a_class_as_the_labels_do(classifier):
     result = onert_cli.evaluate(classifier, blobs([0, 1]), np.arange(2), class_names="Cat,b,c", require="recall[cat]>0")
     assert result["gates"][0]["value"] == 1
+
+
+def test_a_signed_number_is_no_formula_in_a_csv_file():
+    assert [*map(as_cell, ["-1", "+1", "-0.5", "-1+A1", "=1"])] == ["-1", "+1", "-0.5", "'-1+A1", "'=1"]
