@@ -32,7 +32,7 @@ class OnertCheckpoint:
 
     # Those left out have the model's values.
     weights: Tensors
-    # None for SGD. For Adam the first and the second, of the tensors that train.
+    # Empty for SGD. For Adam the first and the second, of the tensors that train.
     moments: Sequence[Tensors]
     step: int
 

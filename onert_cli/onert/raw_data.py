@@ -8,7 +8,7 @@ import numpy as np
 
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.readers.stored import StoredArray
-from onert_cli.errors import DataError
+from onert_cli.errors import DataError, ModelError
 from onert_cli.events import Events
 from onert_cli.ir import Operand
 from onert_cli.options import PathLike
@@ -16,8 +16,10 @@ from onert_cli.options import PathLike
 
 def open_raw_tensors(path: PathLike, operands: Sequence[Operand], events: Events) -> list[StoredArray]:
     """A headerless file with all the samples of the first tensor, then all those of the next."""
-    shapes = [operand.shape[1:] for operand in operands]
-    samples = [np.dtype((np.dtype(each.type), shape)) for each, shape in zip(operands, shapes, strict=True)]
+    for operand in operands:
+        if not operand.is_supported:
+            raise ModelError(f"'{operand.name}' has the type {operand.type}, which is not supported.")
+    samples = [np.dtype((np.dtype(operand.type), operand.shape[1:])) for operand in operands]
     sample_bytes, size = sum(sample.itemsize for sample in samples), os.path.getsize(path)
     if not 0 < sample_bytes <= size:
         raise DataError(f"{path} has {size:,} bytes, and one sample takes {sample_bytes:,}.")

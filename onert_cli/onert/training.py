@@ -14,13 +14,8 @@ from onert_cli.errors import CheckpointError, DataError, DivergedError, ModelErr
 from onert_cli.events import Events
 from onert_cli.executor.parameters import Parameters
 from onert_cli.files import atomic_file, check_destination, refuse_overwriting, write_atomically
-from onert_cli.formats import (
-    ModelFile,
-    check_writable,
-    convert,
-    read_model,
-    write_model,
-)
+from onert_cli.formats import ModelFile, check_writable, convert, read_model, write_model
+from onert_cli.formats.label_files import model_path
 from onert_cli.ir import Array, TensorId
 from onert_cli.network.loading import Loader
 from onert_cli.network.machine import Machine
@@ -117,7 +112,9 @@ class OnertRun:
         options = self._options
         models = {"--export_circle": options.export_circle, "--export_circleplus": options.export_circleplus}
         written = models | {"--export_checkpoint": options.export_checkpoint}
-        refuse_overwriting({"--export_checkpoint": options.export_checkpoint}, file.name)
+        # They differ for a package: the model in its folder, and its zip.
+        for model in (file.name, model_path(file)):
+            refuse_overwriting({"--export_checkpoint": options.export_checkpoint}, model)
         refuse_overwriting(written, None, [options.load_input, options.load_expected])
         for path in filter(None, written.values()):
             check_destination(path)

@@ -13,6 +13,7 @@ from onert_cli.onert.circle_plus import read_circle_plus
 from onert_cli.onert.tensor_order import checkpoint_order
 from tests.interop.support import Recorded, assert_same_constants, constants, onert_trains
 from tests.support.builder import ModelBuilder
+from tests.support.model_files import package_members, zipped
 
 ADAM = ["--batch_size=4", "--learning_rate=0.01", "--loss=1", "--loss_reduction_type=1", "--optimizer=2"]
 
@@ -225,6 +226,17 @@ def test_refusals(flag, code, words, job, onert_train, tmp_path, monkeypatch):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert words in onert_train(*job.arguments, "--export_circle=out.circle", flag, code=code).err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_checkpoint_does_not_replace_a_zipped_package(job, onert_train, tmp_path):
+    (package := tmp_path / "m.zip").write_bytes(zipped(package_members() | {"model.circle": job.model.read_bytes()}))
+    assert "would overwrite" in onert_train(package, *job.arguments[1:], "--export_checkpoint", package, code=1).err
+
+
+def test_an_input_of_strings_is_refused(onert_train, tmp_path):
+    model = chain(1)
+    model.graph.tensors[0].type = model.schema.TensorType.STRING
+    assert "has the type string" in onert_train(*Job(tmp_path, model).arguments, code=255).err
 
 
 def test_missing_settings_are_listed(job, onert_train):
