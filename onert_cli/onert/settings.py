@@ -41,18 +41,20 @@ def stored_selection(options: SelectionOptions, file: ModelFile) -> Selection:
     stored = read_circle_plus(file)
     if stored is None or not stored.trainable_ops or options.train or options.train_last:
         return Selection(options.train_last, options.train, options.freeze, is_for_adapters=bool(options.lora))
-    return Selection(freeze=options.freeze, operators=stored.trainable_ops)
+    # The stored list cannot speak for a new head, which may even be an operator that the file lacks.
+    has_new_head = isinstance(options, FitOptions) and (options.classes or options.add_classes)
+    return Selection(last=1 if has_new_head else None, freeze=options.freeze, operators=stored.trainable_ops)
 
 
 def circle_plus_metadata(job: Job, trained: Trained) -> dict[str, bytes]:
     settings, losses = trained.settled.settings, {task.loss for task in job.problem.tasks}
     if len(losses) > 1:
         raise UsageError(f"circle+ stores one loss, and this run has {' and '.join(sorted(losses))}.")
+    pace = statistics.median([*map(typical_rate, trained.paces.values())] or [1.0])
     return encode_circle_plus(
         CirclePlus(
             optimizer="sgd" if settings.optimizer == "sgd" else "adam",
-            learning_rate=(settings.lr or 0.0)
-            * statistics.median([*map(typical_rate, trained.paces.values())] or [1.0]),
+            learning_rate=(settings.lr or 0.0) * pace,
             loss=losses.pop(),
             reduction=settings.reduction,
             batch_size=settings.batch_size,

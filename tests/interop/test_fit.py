@@ -14,6 +14,7 @@ from onert_cli.onert.circle_plus import CirclePlus, read_circle_plus
 from tests.interop.support import Recorded, assert_same_constants, onert_trains
 from tests.support.model_files import run_litert, run_onert
 from tests.support.samples import SAMPLES
+from tests.workflow import test_embedders
 
 X, Y = (np.load(SAMPLES / f"digits_train_{name}.npy")[:32] for name in "xy")
 FIRST = X[:1].astype(np.float32)
@@ -75,6 +76,13 @@ def test_circle_plus_round_trip(tmp_path):
     )
     after = onert_cli.fit(first, X, Y, second, keep="last")
     assert (after["settings"], after["trainable_parameters"]) == (before["settings"], before["trainable_parameters"])
+
+
+def test_a_new_head_trains_although_circle_plus_does_not_list_it(tmp_path):
+    model, x = test_embedders.embedder().save(tmp_path / "m.tflite"), test_embedders.X[:8]
+    onert_cli.fit(model, x, onert_cli.predict(model, x) + 0.1, tmp_path / "m.circle", circle_plus=True, **QUICK)
+    result = onert_cli.fit(tmp_path / "m.circle", x, np.arange(8) % 2, classes=2, keep="last")
+    assert [change["opcode"] for change in result["changes"]] == ["CONV_2D", "FULLY_CONNECTED"]
 
 
 def test_circle_plus_says_what_it_cannot_store(tmp_path):
