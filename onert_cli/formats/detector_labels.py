@@ -9,12 +9,14 @@ from onert_cli.formats.detector_metadata import change_class_count
 from onert_cli.formats.graphs import located
 from onert_cli.formats.label_files import require_one_line
 from onert_cli.formats.metadata import (
+    CANNOT_RELABEL,
     ENTRY,
     LabelChanges,
     described_tensors,
     drop_calibration,
     label_lines,
     listed_files,
+    listed_labels,
     merge_stats,
     packed_files,
     translated_labels,
@@ -22,8 +24,6 @@ from onert_cli.formats.metadata import (
 from onert_cli.formats.output_metadata import describe_classes
 from onert_cli.formats.reader import ModelFile
 from onert_cli.formats.ultralytics import read_ultralytics
-
-_CANNOT = "its metadata cannot be given the new classes"
 
 
 def read_detector_labels(file: ModelFile, class_count: int) -> tuple[str, ...]:
@@ -42,11 +42,12 @@ def read_detector_labels(file: ModelFile, class_count: int) -> tuple[str, ...]:
 def rename_detector_classes(file: ModelFile, class_count: int, names: Sequence[str]) -> dict[str, bytes]:
     """The attachments that give these names to a detector that now has `class_count` classes."""
     require_one_line(names)
-    with located(f"{file.name}: {_CANNOT}"):
+    with located(f"{file.name}: {CANNOT_RELABEL}"):
         members, attachments = packed_files(file), {}
         if listed := _label_files(file, members):
             old = label_lines(members[listed[0]])
-            attachments = translated_labels(members, listed, [*old[: len(old) == class_count + 1], *names])
+            background = old[:1] if len(old) == class_count + 1 else []
+            attachments = translated_labels(members, listed, [*background, *names])
     ultralytics = read_ultralytics(members)
     return attachments | (ultralytics.with_names(names) if ultralytics else {})
 
@@ -90,5 +91,5 @@ def _label_files(file: ModelFile, members: Mapping[str, bytes]) -> list[str]:
     """The first is the default, and any others translate it."""
     ultralytics = read_ultralytics(members)
     outputs, kinds = described_tensors(file)[1], ("VALUE_LABELS", "AXIS_LABELS")
-    names = dict.fromkeys(name for kind in kinds for tensor in outputs for name in listed_files(tensor, kind))
-    return [name for name in names if name in members and name != (ultralytics and ultralytics.member)]
+    names = (name for kind in kinds for tensor in outputs for name in listed_labels(tensor, kind, ultralytics))
+    return [name for name in dict.fromkeys(names) if name in members]

@@ -8,7 +8,7 @@ import numpy as np
 from onert_cli.errors import ModelError
 from onert_cli.formats.flatbuffer import Flatbuffer, Table
 from onert_cli.formats.graphs import located
-from onert_cli.formats.metadata import ENTRY, SCHEMA
+from onert_cli.formats.metadata import ENTRY, described_subgraph
 from onert_cli.formats.reader import ModelFile
 from onert_cli.formats.schema import load_schema
 from onert_cli.ir import Array
@@ -69,8 +69,8 @@ def _find_entry(file: ModelFile) -> Table | None:
     # A model that never had one is not refused for damage to the rest of its metadata.
     if NAME.encode() not in file.metadata.get(ENTRY, b""):
         return None
-    subgraphs = Flatbuffer(file.metadata[ENTRY], SCHEMA).root["subgraphs"][file.model.entry :][:1]
-    entries = (entry for subgraph in subgraphs for entry in subgraph["custom_metadata"])
+    subgraph = described_subgraph(file)
+    entries = [] if subgraph is None else subgraph["custom_metadata"]
     return next((entry for entry in entries if entry.text("name") == NAME), None)
 
 

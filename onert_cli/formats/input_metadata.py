@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from onert_cli.errors import ModelError
-from onert_cli.formats.flatbuffer import Flatbuffer
 from onert_cli.formats.graphs import located
-from onert_cli.formats.metadata import ENTRY, SCHEMA, described_tensors, packed_files
+from onert_cli.formats.metadata import described_subgraph, packed_files
 from onert_cli.formats.reader import ModelFile
 
 REGEX, BERT, SENTENCEPIECE = "RegexTokenizer", "BertTokenizer", "SentencePieceTokenizer"
@@ -45,19 +44,18 @@ class InputDescription:
 def describe_inputs(file: ModelFile) -> InputDescription:
     """Never raises: `read_description` reports damaged metadata."""
     try:
-        inputs = described_tensors(file)[0]
+        subgraph = described_subgraph(file)
     except ModelError:
         return InputDescription()
-    if not inputs:
+    if subgraph is None or not (inputs := subgraph["inputs"]):
         return InputDescription()
-    shared = Flatbuffer(file.metadata[ENTRY], SCHEMA).root["subgraphs"][file.model.entry]["input_process_units"]
     tokenizers = [
         StatedTokenizer(
             kind,
             next((each.text("name") for each in unit["options"][_FILE_FIELDS[kind]]), ""),
             unit["options"].text("delimiter") if kind == REGEX else "",
         )
-        for unit in (*shared, *inputs[0]["process_units"])
+        for unit in (*subgraph["input_process_units"], *inputs[0]["process_units"])
         if (kind := unit.member("options_type")) in _FILE_FIELDS and unit["options"] is not None
     ]
     audio = {

@@ -23,6 +23,7 @@ from onert_cli.ir.decisions import scores_behind
 
 ENTRY = "TFLITE_METADATA"
 SCHEMA = load_schema("tflite_metadata")
+CANNOT_RELABEL = "its metadata cannot be given the new classes"
 
 
 class Normalization(NamedTuple):
@@ -80,11 +81,8 @@ def read_description(file: ModelFile) -> ModelDescription:
                 if normalization := _normalization(tensor, graph.operands[index].shape):
                     description.normalization[position] = normalization
         for position, (tensor, index) in enumerate(zip(outputs, graph.outputs, strict=False)):
-            names = [
-                name for name in listed_files(tensor, "AXIS_LABELS") if name != (ultralytics and ultralytics.member)
-            ]
             with noting(f"the labels of output {position}"):
-                if names:
+                if names := listed_labels(tensor, "AXIS_LABELS", ultralytics):
                     description.labels[position] = _labels(members, names[0], _scores_shape(graph, index))
     if ultralytics and graph.outputs and len(ultralytics.class_names) in graph.operands[graph.outputs[0]].shape[1:]:
         description.labels.setdefault(0, ultralytics.class_names)
@@ -94,14 +92,14 @@ def read_description(file: ModelFile) -> ModelDescription:
 def rename_classes(file: ModelFile, position: int, labels: Sequence[str]) -> dict[str, bytes]:
     """The attachments that give output `position` these classes. Only lists of its present classes are rewritten."""
     require_one_line(labels)
-    with located(f"{file.name}: its metadata cannot be given the new classes"):
+    with located(f"{file.name}: {CANNOT_RELABEL}"):
         outputs, members = described_tensors(file)[1], packed_files(file)
         shape = _scores_shape(file.model.main, file.model.main.outputs[position])
         ultralytics = read_ultralytics(members) if position == 0 else None
-        listed = listed_files(outputs.pop(position), "AXIS_LABELS") if position < len(outputs) else []
+        listed = listed_labels(outputs[position], "AXIS_LABELS", ultralytics) if position < len(outputs) else []
         names = [name for name in listed if _is_label_list(members.get(name), shape)]
-        names = [name for name in names if name != (ultralytics and ultralytics.member)]
-        if shared := set(names) & {name for other in outputs for name in listed_files(other, "AXIS_LABELS")}:
+        others = outputs[:position] + outputs[position + 1 :]
+        if shared := set(names) & {name for other in others for name in listed_files(other, "AXIS_LABELS")}:
             raise ModelError(f"another output also takes its labels from {min(shared)!r}")
         attachments = translated_labels(members, names, labels) if names else {}
     return attachments | (ultralytics.with_names(labels) if ultralytics else {})
@@ -131,10 +129,16 @@ def relabel(file: ModelFile, position: int, labels: Sequence[str]) -> LabelChang
     return LabelChanges({ENTRY: bytes(content)}, attachments)
 
 
-def described_tensors(file: ModelFile) -> tuple[list[Table], list[Table]]:
+def described_subgraph(file: ModelFile) -> Table | None:
+    """What the metadata says of the main subgraph."""
     subgraphs = Flatbuffer(file.metadata[ENTRY], SCHEMA).root["subgraphs"] if ENTRY in file.metadata else []
-    entry = file.model.entry
-    return (subgraphs[entry]["inputs"], subgraphs[entry]["outputs"]) if entry < len(subgraphs) else ([], [])
+    return subgraphs[file.model.entry] if file.model.entry < len(subgraphs) else None
+
+
+def described_tensors(file: ModelFile) -> tuple[list[Table], list[Table]]:
+    """Its inputs and its outputs."""
+    subgraph = described_subgraph(file)
+    return ([], []) if subgraph is None else (subgraph["inputs"], subgraph["outputs"])
 
 
 def packed_files(file: ModelFile) -> dict[str, bytes]:
@@ -143,6 +147,11 @@ def packed_files(file: ModelFile) -> dict[str, bytes]:
 
 def listed_files(tensor: Table, file_type: str) -> list[str]:
     return [each.text("name") for each in tensor["associated_files"] if each.member("type") == file_type]
+
+
+def listed_labels(tensor: Table, file_type: str, ultralytics: Ultralytics | None) -> list[str]:
+    """Without Ultralytics' description, which its exports list as if it were a label file."""
+    return [name for name in listed_files(tensor, file_type) if ultralytics is None or name != ultralytics.member]
 
 
 def _normalization(tensor: Table, shape: Shape) -> Normalization | None:

@@ -10,11 +10,10 @@ from collections.abc import Mapping, Sequence
 import flatbuffers
 import numpy as np
 
-from onert_cli.formats import archive
-from onert_cli.formats.flatbuffer import ALIGNMENT, Flatbuffer, Table
+from onert_cli.formats.flatbuffer import ALIGNMENT, Table
 from onert_cli.formats.graphs import located
 from onert_cli.formats.label_files import USUAL_NAME, require_one_line
-from onert_cli.formats.metadata import ENTRY, SCHEMA, LabelChanges
+from onert_cli.formats.metadata import CANNOT_RELABEL, ENTRY, SCHEMA, LabelChanges, described_subgraph, packed_files
 from onert_cli.formats.reader import ModelFile
 
 # How many fields each table has in the whole schema. All are references; a later one might not be.
@@ -39,12 +38,11 @@ def describe_classes(
     What was said of an output that `was_features` is dropped, apart from its name and its documents.
     """
     nothing = LabelChanges({}, {})
-    with located(f"{file.name}: its metadata cannot be given the new classes"):
-        subgraphs = Flatbuffer(file.metadata[ENTRY], SCHEMA).root["subgraphs"] if ENTRY in file.metadata else []
-        members = {} if file.zip_start is None else archive.unpack(file.content)
-    if file.model.entry >= len(subgraphs):
+    with located(f"{file.name}: {CANNOT_RELABEL}"):
+        subgraph, members = described_subgraph(file), packed_files(file)
+    if subgraph is None:
         return nothing
-    outputs: list[Table] = subgraphs[file.model.entry]["outputs"]
+    outputs: list[Table] = subgraph["outputs"]
     kinds = [each.member("type") for tensor in outputs[position : position + 1] for each in tensor["associated_files"]]
     if not was_features and (not labels or file_type in kinds):
         return nothing
