@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -128,10 +129,11 @@ def _parse(text: bytes) -> int | None:
 
 
 def _values(code: bytes, start: int, end: int) -> Iterator[int]:
-    known: dict[bytes, int | None] = {}
+    # Millions of values have a few hundred spellings.
+    parse = cache(_parse)
     for found in _VALUE.finditer(code, start, end):
         text = found[0]
-        if (value := known[text] if text in known else known.setdefault(text, _parse(text))) is None:
+        if (value := parse(text)) is None:
             line = code.count(b"\n", 0, found.start()) + 1
             raise ModelError(f"line {line}: {text[:40].decode('latin-1')!r} in the model's array is not a byte")
         yield value

@@ -11,6 +11,8 @@ from onert_cli.formats.reader import ModelFile
 from onert_cli.ir import Array, Operand, TensorId
 from onert_cli.ir.operand import INT4, levels_of
 
+_INT4 = levels_of(INT4)
+
 
 class Edit(NamedTuple):
     """A field's new value. The "data" of a Tensor or a Metadata entry is that of its buffer."""
@@ -71,11 +73,7 @@ def _check_replacement(old: Operand, new: Operand) -> None:
         data = new.dense() if new.type == INT4 else new.data
         if (data.dtype.name, data.size) != (new.storage, count):
             fault = f"expected {count} values of {new.type}, found {data.size} of {data.dtype}"
-        elif (
-            new.type == INT4
-            and data.size
-            and not levels_of(INT4).min <= data.min() <= data.max() <= levels_of(INT4).max
-        ):
+        elif new.type == INT4 and (data.min(initial=0) < _INT4.min or data.max(initial=0) > _INT4.max):
             fault = f"its values do not fit {INT4}"
     if new.quantization is not None and new.quantization.block:
         fault = fault if new.shape == old.shape else "a tensor in blocks cannot change its shape"

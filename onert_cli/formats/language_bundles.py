@@ -36,6 +36,7 @@ _SECTION_NAMES = {
 # The magic, the major version, and where the header ends.
 _MAGIC, _PREAMBLE = b"LITERTLM", struct.Struct("<8sI12xQ")
 _SECTION_ALIGNMENT = 16 << 10
+_SPAN_FIELDS = ("begin_offset", "end_offset")
 
 
 @dataclass(frozen=True)
@@ -103,14 +104,16 @@ class _LiteRtLm(LanguageBundle):
         old, sections = self._find(self.model), self._sections()
         end = old.start + len(model)
         later = [each for each in sections if _span(each).start >= old.stop]
-        rest = old.stop if len(model) == len(old) or not later else _span(later[0]).start
-        padding = (rest - end) % _SECTION_ALIGNMENT * bool(later)
+        # Where the old bytes go on. If later sections must move, they do so by a multiple of the alignment.
+        rest, padding = old.stop, 0
+        if later and len(model) != len(old):
+            rest = _span(later[0]).start
+            padding = (rest - end) % _SECTION_ALIGNMENT
         header = bytearray(self.content[: _PREAMBLE.unpack(self.content[: _PREAMBLE.size])[2]])
-        for each in sections:
-            shifted = [end + padding - rest + offset for offset in (_span(each).start, _span(each).stop)]
-            new = shifted if each in later else [old.start, end] if _span(each) == old else []
-            for name, offset in zip(("begin_offset", "end_offset"), new, strict=False):
-                struct.pack_into("<Q", header, _PREAMBLE.size + each.positions[name], offset)
+        offsets = [(each, "end_offset", end) for each in sections if _span(each) == old]
+        offsets += [(each, name, each[name] + end + padding - rest) for each in later for name in _SPAN_FIELDS]
+        for section, name, offset in offsets:
+            struct.pack_into("<Q", header, _PREAMBLE.size + section.positions[name], offset)
         output.write(header)
         output.writelines(pieces(self.content, len(header), old.start))
         output.writelines(pieces(model))

@@ -35,7 +35,7 @@ class OperandReader:
         blocks = None if computed else self._blocks(tensor, shape, tensors)
         type_name = _type_name(tensor) if blocks is None else tensor.member("type").lower()
         if not computed and type_name == INT4 and tensor["sparsity"] is None:
-            data = self._data(tensor, "uint8", (-(-math.prod(shape) // 2),), f"{INT4} {list(shape)}")
+            data = self._data(tensor, "uint8", ((math.prod(shape) + 1) // 2,), f"{INT4} {list(shape)}")
         elif not computed and type_name in _NUMPY_TYPES:
             if tensor["sparsity"] is not None:
                 positions = sparse_positions(tensor["sparsity"], shape, self._flatbuffer.spend)

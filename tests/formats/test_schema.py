@@ -108,6 +108,6 @@ def test_every_options_table_has_a_layout_and_only_byte_fields_are_enums(schema)
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_the_committed_table_is_what_make_schema_writes(name):
-    if name not in ("tflite", "circle") and not shutil.which("flatc"):
+    if name not in ("tflite", "circle", "litertlm") and not shutil.which("flatc"):
         pytest.skip("needs flatc")
     assert (Path(formats.__file__).with_name("generated") / f"{name}.json").read_text() == describe(SOURCES[name])
