@@ -44,7 +44,7 @@ class _Reordered(View):
 
 def in_class_order(source: Source, names: Sequence[str]) -> Source:
     """For a table with a column headed by each class's name."""
-    stated = source.stated_names
+    stated = source.stated_names or source.columns
     if source.sample_shape != (len(stated),) or stated == tuple(names) or source.is_mask:
         return source
     classes = [find_class(name, names) for name in stated]

@@ -154,6 +154,9 @@ def test_columns_of_labels_go_by_their_headings(tmp_path):
     (save(tmp_path / "set", range(2)) / "_classes.csv").write_text("filename,dog,cat\n0.png,0,1\n1.png,1,1\n")
     result = onert_cli.evaluate(model, tmp_path / "set", class_names="cat,dog")
     assert [(row["name"], row["samples"]) for row in result["per_label"]] == [("cat", 2), ("dog", 1)]
+    (tmp_path / "y.csv").write_text("dog,cat\n0,1\n1,1\n")
+    in_order = onert_cli.evaluate(model, PICTURES[:2], tmp_path / "y.csv", class_names="cat,dog")
+    assert in_order["per_label"] == result["per_label"]
 
 
 def write_list(folder, entries):

@@ -194,6 +194,14 @@ def test_labels_keyed_by_file_name_are_not_taken_in_row_order(table):
         open_labels(table("file,label\nb.png,1\na.png,0\n"), wanted(3))
 
 
+@pytest.mark.parametrize("header", ["id,label", "ImageId,Label", "index,y"])
+def test_a_key_beside_the_labels_is_no_target_of_an_output_with_two_values(table, header):
+    assert everything(open_labels(table(f"{header}\n1,0\n2,1\n3,1\n"), wanted(2))).tolist() == [0, 1, 1]
+    with pytest.raises(DataError, match="names the samples"):
+        open_labels(table(f"{header}\n7,0\n2,1\n3,1\n"), wanted(2))
+    assert everything(open_labels(table("x,y\n1,0\n2,1\n3,1\n"), wanted(2))).tolist() == [[1, 0], [2, 1], [3, 1]]
+
+
 def test_locate_gives_the_row_in_the_file(table):
     opened = open_data(table("Title\na,b,y\n1,2,0\n\n3,4,1\n"), wanted(2), "Y")
     assert [opened.samples.locate(0), opened.labels.locate(1)] == ["row 3", "row 5"]

@@ -179,12 +179,10 @@ def _read_labels(layout: Layout, delimiter: str) -> Source:
     if layout.label is not None or layout.header is None:
         return labels
     # A column for each class, as Roboflow writes them.
-    names, values = (
-        [class_name(layout.heading(each) or "") for each in layout.values],
-        labels.take(np.arange(len(labels))),
-    )
+    labels.columns = names = tuple(map(class_name, layout.headings))
+    values = labels.take(np.arange(len(labels)))
     if np.isin(values, (0, 1)).all() and all(names):
         if (values.sum(1) == 1).all():
             return ArraySource(np.array(names)[values.argmax(1)], labels.name)
-        labels.stated_names = tuple(names)
+        labels.stated_names = names
     return labels

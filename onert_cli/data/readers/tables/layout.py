@@ -44,6 +44,11 @@ class Layout:
     def heading(self, column: int) -> str | None:
         return self.header.cell(column) if self.header else None
 
+    @property
+    def headings(self) -> tuple[str, ...]:
+        """Of the values, if there is a header."""
+        return tuple(map(self.header.cell, self.values)) if self.header else ()
+
     def cells(self, column: int) -> list[str]:
         return [row.cell(column) for row in self.body]
 
@@ -126,14 +131,30 @@ def only_readings(layout: Layout) -> Layout:
 
 
 def labels_layout(path: Path, head: list[Row], width: int | None) -> Layout:
-    """A column of identifiers stays, and so is refused: such a table's rows may be in any order."""
+    """Row numbers are left out. Other identifiers are refused, since such a table's rows may be in any order."""
     layout = find_layout(path, head, TableChoices())
     first, *others = layout.values
     is_index = layout.heading(first) == ""
-    counts_rows = len(layout.values) != width and len(layout.body) > 2 and heading.counts_up(layout.cells(first))
-    if others and len(others) in (1, width) and (is_index or counts_rows):
+    is_key = len(others) == 1 and _is_key_and_label(layout, first, others[0])
+    # Where the output has a value for each column, only the headings can show that the first is no target.
+    may_count_rows = is_key or (len(layout.values) != width and len(layout.body) > 2)
+    if (
+        others
+        and len(others) in (1, width)
+        and (is_index or (may_count_rows and heading.counts_up(layout.cells(first))))
+    ):
         layout = layout.without([first], _ROW_NUMBERS)
+    elif is_key:
+        raise DataError(
+            f"{path}: {layout.title(first)} names the samples, but the data has no such names to match. Put the rows "
+            "in the samples' order, and delete that column."
+        )
     return replace(layout, values=[], label=layout.values[0]) if len(layout.values) == 1 else layout
+
+
+def _is_key_and_label(layout: Layout, first: int, second: int) -> bool:
+    is_key = any(usual.fullmatch(layout.heading(first) or "") for usual in _HEADINGS.values())
+    return is_key and bool(heading.LABEL_HEADING.fullmatch(layout.heading(second) or ""))
 
 
 def used_columns(rows: Sequence[Row]) -> list[int]:

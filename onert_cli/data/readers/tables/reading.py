@@ -53,7 +53,7 @@ def read_label_table(path: Path, wanted: Wanted) -> Source:
         for row in chain(layout.body, rows):
             parser.add(row)
         source = parser.labels(str(path)) or parser.values(str(path))
-    source.notes, source.warnings = layout.notes, tuple(warnings)
+    source.notes, source.warnings, source.columns = layout.notes, tuple(warnings), layout.headings
     return source
 
 
