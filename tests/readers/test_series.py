@@ -1,17 +1,20 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import onert_cli
 from onert_cli.data.dataset import split
+from onert_cli.data.readers import open_data
 from onert_cli.errors import DataError
 from onert_cli.events import Events
 from onert_cli.formats import read_model
 from onert_cli.network.loading import Loader
 from onert_cli.options import FitOptions
 from onert_cli.training.trials import make_folds
+from tests.readers.support import everything, wanted
 from tests.sounds.support import echo
 from tests.support.builder import ModelBuilder
 from tests.support.samples import dense
@@ -109,12 +112,27 @@ def test_a_flat_input_takes_no_column_just_because_it_divides_its_size(tmp_path)
 
 def test_validation_columns_follow_the_training_tables(tmp_path):
     (tmp_path / "t.csv").write_text("a,b,y\n" + lines(range(9), "{0},{1},{2}"))
-    (tmp_path / "v.csv").write_text("y,b,a\n" + lines(range(9), "{2},{1},{0}"))
+    (tmp_path / "v.csv").write_text("y,B,A\n" + lines(range(9), "{2},{1},{0}"))
     model, options = linear(tmp_path / "m.tflite", [[0, 0, 0, 0, 2.0, 0]]), {"label_column": "y", "window_step": 1}
     assert (
         onert_cli.fit(model, tmp_path / "t.csv", val_data=tmp_path / "v.csv", epochs=0, **options)["after"]["mae"] == 0
     )
     assert "shown its answer" in onert_cli.evaluate(model, tmp_path / "t.csv", columns="y,b", **options)["warnings"][0]
+
+
+def test_the_order_of_columns_is_told_and_other_headings_are_doubted(tmp_path):
+    (path := tmp_path / "t.csv").write_text("b,a,z\n1,2,3\n")
+    assert open_data(path, wanted(3)).samples.notes[0].endswith("in this order: b, a, z.")
+    samples = open_data(path, replace(wanted(3), usual_columns=("a", "b", "c"))).samples
+    assert "column 1 ('b') takes the place of 'a'" in samples.warnings[0]
+
+
+def test_a_folders_labels_are_in_the_first_tables_column_with_each_tables_decimal_mark(tmp_path):
+    (tmp_path / "1.csv").write_text("a;b;y\n1,5;2;1,250\n")
+    (tmp_path / "2.csv").write_text("y,b,a\n0.75,4,3\n")
+    opened = open_data(tmp_path, wanted(2), -1)
+    assert everything(opened.samples).tolist() == [[1.5, 2], [3, 4]]
+    assert everything(opened.labels).tolist() == [1.25, 0.75]
 
 
 def linear(path, weights, ending=None):
@@ -162,5 +180,5 @@ def test_a_table_for_each_class_as_arduinos_tutorials_record(tmp_path):
     assert "The first begins at flex.csv, row 14" in result["warnings"][0]
     assert onert_cli.predict(model, folder, answers=True)["answers"][1]["place"] == "flex.csv, rows 6 to 8"
     (folder / "wave.csv").write_text("aX,gZ\n" + "1,2\n" * 3)
-    with pytest.raises(DataError, match=r"wave.csv has no column 'ay'"):
+    with pytest.raises(DataError, match=r"wave.csv has no column 'aY'"):
         onert_cli.evaluate(model, folder)

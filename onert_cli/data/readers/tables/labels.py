@@ -46,8 +46,8 @@ class LabelColumn:
         self._last = row, text
         self._texts.write(f"{row} {text}\n")
 
-    def write(self, spool: IO[bytes], numbers: NumberReader) -> np.dtype[np.generic]:
-        """Write the labels as an array, and return its type."""
+    def write(self, spool: IO[bytes], reader_of: Callable[[int], NumberReader]) -> np.dtype[np.generic]:
+        """Write the labels as an array, and return its type. `reader_of` gives that of a row's own table."""
         if self._names:
             self._check_names()
             dtype = np.dtype(f"U{self._longest}")
@@ -55,6 +55,7 @@ class LabelColumn:
                 spool.write(np.array(text, dtype).tobytes())
             return dtype
         for row, text in self._cells():
+            numbers = reader_of(row)
             try:
                 spool.write(array("d", numbers.read_plain([text]) or [numbers.read(text)]))
             except ValueError as cause:

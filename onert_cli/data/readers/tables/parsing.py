@@ -3,8 +3,9 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -36,6 +37,14 @@ class RowSource(ArraySource):
         return f"{self._files[table]}, {rows}" if self._files else rows
 
 
+class _Table(NamedTuple):
+    """What its labels need, which are parsed only after the last table."""
+
+    path: Path
+    label_title: str
+    numbers: NumberReader
+
+
 class Parser(ExitStack):
     def __init__(self, text_advice: str = "") -> None:
         """`text_advice` says what to do about a column that holds text."""
@@ -44,7 +53,7 @@ class Parser(ExitStack):
         self._values, self._keys, self._label_values = (self.enter_context(TemporaryFile()) for _ in range(3))  # noqa: SIM115
         texts = self.enter_context(TemporaryFile("w+", encoding="utf-8", newline="\n"))  # noqa: SIM115
         self._labels = LabelColumn(texts, self._label_place)
-        self._label_places: list[tuple[str, str]] = []
+        self._tables: list[_Table] = []
         self.count = 0
 
     def begin(self, layout: Layout, delimiter: str) -> None:
@@ -53,10 +62,10 @@ class Parser(ExitStack):
         self._layout, self._numbers = layout, NumberReader(delimiter, marked)
         self._end = layout.used[-1] + 1
         self._unused = sorted(set(range(self._end)) - set(layout.used))
-        self._label_places.append((str(layout.path), layout.title(layout.label or 0)))
+        self._tables.append(_Table(layout.path, layout.title(layout.label or 0), self._numbers))
 
     def add(self, row: Row) -> None:
-        key = (len(self._label_places) - 1) * _ROWS_IN_A_TABLE + row.number
+        key = (len(self._tables) - 1) * _ROWS_IN_A_TABLE + row.number
         self._refuse_strays(row, [*self._unused, *range(self._end, len(row.cells))])
         self._values.write(array("d", self._read_values(row)))
         self._keys.write(array("q", [key]))
@@ -73,7 +82,8 @@ class Parser(ExitStack):
     def labels(self, name: str, files: Sequence[str] = ()) -> RowSource | None:
         if self._layout.label is None:
             return None
-        labels = _mapped(self._label_values, self._labels.write(self._label_values, self._numbers))
+        dtype = self._labels.write(self._label_values, lambda key: self._tables[key // _ROWS_IN_A_TABLE].numbers)
+        labels = _mapped(self._label_values, dtype)
         return RowSource(labels, name, _mapped(self._keys, np.int64), files)
 
     def _read_values(self, row: Row) -> list[float]:
@@ -104,9 +114,8 @@ class Parser(ExitStack):
         return f"{self._layout.path}, row {row.number}, {self._layout.title(column)}"
 
     def _label_place(self, key: int) -> str:
-        table, number = divmod(key, _ROWS_IN_A_TABLE)
-        path, column = self._label_places[table]
-        return f"{path}, row {number}, {column}"
+        index, number = divmod(key, _ROWS_IN_A_TABLE)
+        return f"{self._tables[index].path}, row {number}, {self._tables[index].label_title}"
 
 
 def _mapped(spool: IO[bytes], dtype: DTypeLike) -> Array:

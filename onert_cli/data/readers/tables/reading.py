@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from onert_cli.data.readers.arrays import class_name
 from onert_cli.data.readers.catalogue import Catalogue
 from onert_cli.data.readers.tables.files import open_rows
 from onert_cli.data.readers.tables.layout import Layout, find_layout, fit_columns, labels_layout
@@ -89,15 +90,15 @@ def _read(
                     parser.add(row)
         assert first is not None
         values, labels = parser.values(name, files), parser.labels(name, files)
-    values.columns = _headings(first)
+    values.columns = first.headings
     if is_series and first.series_columns and len(breaks) - len(paths) > len(values) / 2:
         raise DataError(
             f"{name}: {first.title(first.series_columns[0])} changes at most rows, and a change ends a recording. "
             "Sort the rows by it, and then by time."
         )
     samples = Windows(values, wanted, breaks, gaps) if is_series else values
-    samples.notes = (*first.notes, *samples.notes)
-    samples.warnings = (*warnings, *samples.warnings, *_doubt_columns(first, is_series))
+    samples.notes = (*first.notes, *samples.notes, *(() if is_series else _tell_order(first, wanted)))
+    samples.warnings = (*warnings, *samples.warnings, *_doubt_columns(first, wanted.usual_columns, is_series))
     samples.is_from_table, samples.columns, samples.left_out_columns = True, values.columns, first.left_out
     return samples, labels and samples.align(labels), values
 
@@ -120,15 +121,15 @@ def _noting_breaks(
         yield row
 
 
-def _headings(layout: Layout) -> tuple[str, ...]:
-    return tuple(layout.header.cell(column) for column in layout.values) if layout.header else ()
-
-
 def _in_order(layout: Layout, usual: Sequence[str]) -> Layout:
     """The training table's, if this one has the same headings."""
-    places = dict(zip(_headings(layout), layout.values, strict=False))
-    are_same = len(places) == len(layout.values) and sorted(places) == sorted(usual)
-    return replace(layout, values=[places[name] for name in usual]) if are_same else layout
+    places = dict(zip(map(_plain, layout.headings), layout.values, strict=False))
+    are_same = len(places) == len(layout.values) and sorted(places) == sorted(map(_plain, usual))
+    return replace(layout, values=[places[_plain(name)] for name in usual]) if are_same else layout
+
+
+def _plain(heading: str | None) -> str:
+    return class_name(heading or "").casefold()
 
 
 def _choose_columns(layout: Layout, wanted: Wanted, is_in_folder: bool) -> tuple[Layout, bool]:
@@ -156,13 +157,16 @@ def _choose_columns(layout: Layout, wanted: Wanted, is_in_folder: bool) -> tuple
 def _like(layout: Layout, first: Layout) -> Layout:
     """With the columns of a folder's first table: by their headings, if both have them."""
     if layout.header and first.header:
-        places = {(layout.heading(column) or "").casefold(): column for column in layout.used}
-        names = [(first.heading(column) or "").casefold() for column in first.values]
-        if missing := [name for name in names if name not in places]:
+        places = {_plain(layout.heading(column)): column for column in layout.used}
+        names = {column: _plain(first.heading(column)) for column in (*first.values, first.label) if column is not None}
+        if missing := [first.heading(column) for column, name in names.items() if name not in places]:
             raise DataError(f"{layout.path} has no column {missing[0]!r}, which {first.path} has.")
-        if len(set(names)) == len(names):
-            values = [places[name] for name in names]
-            return replace(layout.without([each for each in layout.values if each not in values], ""), values=values)
+        if len(set(names.values())) == len(names):
+            own = {column: places[name] for column, name in names.items()}
+            others = [column for column in layout.used if column not in own.values()]
+            layout = replace(layout, values=others).without(others, f"is not read from {first.path}")
+            label = None if first.label is None else own[first.label]
+            return replace(layout, values=[own[column] for column in first.values], label=label)
     if len(layout.used) != len(first.used):
         raise DataError(
             f"{layout.path} has {plural(len(layout.used), 'column')}, but {first.path} has {len(first.used)}. If one "
@@ -171,7 +175,21 @@ def _like(layout: Layout, first: Layout) -> Layout:
     return replace(layout, values=[layout.used[first.used.index(column)] for column in first.values])
 
 
-def _doubt_columns(layout: Layout, is_series: bool) -> Iterator[str]:
+def _tell_order(layout: Layout, wanted: Wanted) -> Iterator[str]:
+    """A model file names no columns, so only the user can see that a table has them in another order."""
+    if len(layout.headings) > 1 and not wanted.table.columns and not wanted.usual_columns:
+        listed = ", ".join(name[:40] for name in layout.headings[:12]) + ", ..." * (len(layout.headings) > 12)
+        yield f"{layout.path}: the model gets the columns in this order: {listed}."
+
+
+def _doubt_columns(layout: Layout, usual: Sequence[str], is_series: bool) -> Iterator[str]:
+    pairs = zip(layout.values, layout.headings, usual, strict=False)
+    if unlike := [(column, name) for column, own, name in pairs if _plain(own) != _plain(name)]:
+        column, name = unlike[0]
+        yield (
+            f"{layout.path} has other headings than the training data, so its columns go by position: "
+            f"{layout.title(column)} takes the place of {name[:40]!r}."
+        )
     if layout.label in layout.values:
         yield (
             f"{layout.path}: {layout.title(layout.label or 0)} is both the label and an input, so the model is shown "
