@@ -151,6 +151,7 @@ def test_samples_that_count_up_are_kept(table, rows):
         ("1,cat\n3,dog\n", None, "--label-column"),
         ('1,2,"cat\n3,4,dog\n', 2, "row 1, column 3: the label spans lines"),
         ("cat,1,2\ndog,3,4\nTotal,4,6\n", 0, "row 3, column 1: 'Total' looks like a summary"),
+        ("day,a,b,y\nMon,1,2,3\nTue,3,4,5\nTotal,4,6,8\n", "y", "row 4, column 1 ('day'): 'Total' looks like"),
         ("a,b,c\n1,2,3\n", "d", "no columns named 'd': row 1 holds 'a', 'b', 'c'"),
         ("a,b,b\n1,2,3\n", "b", "2 columns named 'b'"),
         ("1,2,3\n", 3, "has 3 columns, so there is no label column 3"),

@@ -15,7 +15,11 @@ from onert_cli.errors import DataError
 
 _MISSING = re.compile(r"#?n/a|nan|#[a-z/0]+[!?]", re.IGNORECASE)
 _MISSING_AMONG_NUMBERS = re.compile(r"na|null|none|-?inf|\W+", re.IGNORECASE)
-_SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+SUMMARY = re.compile(r"(grand )?totals?:?|sum|average|mean", re.IGNORECASE)
+
+
+def summary_error(place: str, text: str) -> DataError:
+    return DataError(f"{place}: {text!r} looks like a summary, not a sample. Delete the row.")
 
 
 class LabelColumn:
@@ -71,8 +75,8 @@ class LabelColumn:
     def _check_names(self) -> None:
         """One slip must not turn a column of indices into names, nor a row of totals into a class."""
         row, text = self._last
-        if self._names[text] == 1 and _SUMMARY.fullmatch(text):
-            raise DataError(f"{self._place(row)}: {text!r} looks like a summary, not a sample. Delete the row.")
+        if self._names[text] == 1 and SUMMARY.fullmatch(text):
+            raise summary_error(self._place(row), text)
         if self._numbers < self._names.total():
             return
         for row, text in self._cells():

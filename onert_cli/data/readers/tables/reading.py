@@ -12,6 +12,7 @@ import numpy as np
 from onert_cli.data.readers.arrays import class_name
 from onert_cli.data.readers.catalogue import Catalogue
 from onert_cli.data.readers.tables.files import open_rows
+from onert_cli.data.readers.tables.labels import SUMMARY, summary_error
 from onert_cli.data.readers.tables.layout import Layout, find_layout, fit_columns, labels_layout
 from onert_cli.data.readers.tables.numbers import is_number
 from onert_cli.data.readers.tables.parsing import Parser, RowSource
@@ -85,9 +86,10 @@ def _read(
                     first = _in_order(first, wanted.usual_columns)
                 layout = first if path == first.path else _like(layout, first)
                 parser.begin(layout, delimiter)
-                body: Iterable[Row] = chain(layout.body, rows)
+                body, row = chain(layout.body, rows), layout.body[0]
                 for row in _noting_breaks(body, layout, parser, breaks, gaps) if is_series else body:
                     parser.add(row)
+                _refuse_summary(row, layout)
         assert first is not None
         values, labels = parser.values(name, files), parser.labels(name, files)
     values.columns = first.headings
@@ -101,6 +103,15 @@ def _read(
     samples.warnings = (*warnings, *samples.warnings, *_doubt_columns(first, wanted.usual_columns, is_series))
     samples.is_from_table, samples.columns, samples.left_out_columns = True, values.columns, first.left_out
     return samples, labels and samples.align(labels), values
+
+
+def _refuse_summary(last: Row, layout: Layout) -> None:
+    """Its word may be in a column that is left out, such as one of dates."""
+    for column, cell in enumerate(last.cells):
+        if SUMMARY.fullmatch(cell) and column != layout.label:
+            above = [row.cell(column) for row in layout.body if row is not last]
+            if above and cell not in above:
+                raise summary_error(f"{layout.path}, row {last.number}, {layout.title(column)}", cell)
 
 
 def _noting_breaks(
