@@ -6,8 +6,10 @@ import pytest
 from PIL import Image
 
 import onert_cli
+from onert_cli.data.readers import open_data
 from onert_cli.errors import DataError
 from tests.deployment.support import CLASSES, NAMES, PICTURES, pattern_model
+from tests.readers.support import wanted
 from tests.support.builder import ModelBuilder
 from tests.support.samples import dense
 
@@ -47,6 +49,7 @@ def rows(form, numbers=SHUFFLED):
         ("id,breed\n" + rows("{n},{name}"), {}),
         (",path,width,label\n" + rows("{row},images/{n}.png,8,{name}"), {}),
         ("file,fold,target,category\n" + rows("{n}.png,1,9,{name}"), {"label_column": "category"}),
+        ("filename,5,4,3,2,1,0\n" + rows("{n}.png, {one_hot}"), {}),
         (f"filename, {', '.join(NAMES[::-1])}\n" + rows("{n}.png, {one_hot}"), {}),
     ],
 )
@@ -56,6 +59,11 @@ def test_labels_are_matched_by_file_name(model, tmp_path, text, options):
     assert (result["samples"], result["accuracy"], result["warnings"]) == (12, 1, [])
     if ".png" in text.lower():
         assert onert_cli.evaluate(model, table, **options)["loss"] == pytest.approx(result["loss"])
+
+
+def test_a_header_of_class_numbers_over_names_without_a_suffix(tmp_path):
+    (save(tmp_path, range(2), "a{number}.png") / "labels.csv").write_text("id,0,1,2\na1,0,0,1\na0,1,0,0\n")
+    assert open_data(tmp_path, wanted(8, 8, 3)).labels.take(np.arange(2)).tolist() == ["0", "2"]
 
 
 def test_row_numbers_are_not_taken_for_names(model, tmp_path):

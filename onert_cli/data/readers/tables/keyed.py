@@ -83,13 +83,7 @@ def read_keyed_table(
         rows = list(all_rows)
     if not rows or (key := _find_key(rows, finder)) is None:
         return None
-    start = next(at for at, row in enumerate(rows) if _has_suffix(row.cell(key)) or finder.find(row.cell(key)))
-    # A row whose file is missing is no header.
-    while start and _is_like_samples(rows[start - 1], rows[start:]):
-        start -= 1
-    header, body = rows[start - 1] if start else None, rows[start:]
-    if header is not None and len(header.cells) < len(body[0].cells) - 1:
-        header = None
+    header, body = _header_and_body(rows, key, finder)
     used = used_columns([header, *body] if header else body)
     layout = Layout(path, header, body, [column for column in used if column != key], None, used)
     rows_of = _match(layout, key, finder, folder)
@@ -124,10 +118,23 @@ def _find_key(rows: Sequence[Row], finder: FileFinder) -> int | None:
     return None
 
 
+def _header_and_body(rows: list[Row], key: int, finder: FileFinder) -> tuple[Row | None, list[Row]]:
+    """The samples begin with the first name of a file, which is surer than any guess from the kinds of cells."""
+    start = next(at for at, row in enumerate(rows) if _has_suffix(row.cell(key)) or finder.find(row.cell(key)))
+    # Without a suffix, the name of a missing file could pass for a heading.
+    while start and not _has_suffix(rows[start].cell(key)) and _is_like_samples(rows[start - 1], rows[start:]):
+        start -= 1
+    has_header = start > 0 and len(rows[start - 1].cells) >= len(rows[start].cells) - 1
+    return rows[start - 1] if has_header else None, rows[start:]
+
+
 def _is_like_samples(row: Row, body: Sequence[Row]) -> bool:
     cells = filled(row)
-    is_as_wide = len(cells) == len(filled(body[0]))
-    return is_as_wide and (all(map(is_number, cells)) or any(recurs(cell, body) for cell in cells))
+    # As in the header id,0,1,2 of a column for each class.
+    numbers_classes = len(cells) > 3 and not is_number(cells[0]) and counts_up(cells[1:])
+    if numbers_classes or len(cells) != len(filled(body[0])):
+        return False
+    return all(map(is_number, cells)) or any(recurs(cell, body) for cell in cells)
 
 
 def _match(layout: Layout, key: int, finder: FileFinder, folder: Path) -> dict[Path, list[int]]:
