@@ -5,6 +5,7 @@ import pytest
 
 from onert_cli import limits
 from onert_cli.data.readers import ArraySource, open_data, open_labels
+from onert_cli.data.readers.items import is_data_set, open_items
 from onert_cli.errors import DataError, UsageError
 from tests.readers.support import everything, wanted
 
@@ -84,6 +85,20 @@ def test_raw_file_is_cut_by_the_tensor(tmp_path):
 def test_class_names_are_composed_and_stripped(convert):
     labels = open_labels(convert(["cafe\u0301 ", " 猫"]), wanted(2))
     assert everything(labels).tolist() == ["caf\u00e9", "猫"]
+
+
+@pytest.mark.parametrize("convert", [list, lambda names: np.array(names, object)])
+def test_a_missing_class_name_is_no_class_called_nan(convert):
+    assert everything(open_labels(convert(["roti", "nan"]), wanted(2))).tolist() == ["roti", "nan"]
+    with pytest.raises(DataError, match="NaN for sample 2"):
+        open_labels(convert(["roti", "nan", np.nan]), wanted(2))
+
+
+@pytest.mark.parametrize("items", [[([[1], [2, 3]], 0)], [([1, 2], 0), ([1, 2], None)]])
+def test_a_ragged_sample_or_a_missing_label_is_named(items):
+    assert is_data_set(items)
+    with pytest.raises(DataError, match=f"Item {len(items) - 1} of the data set"):
+        open_items(items, [wanted(2)])
 
 
 @pytest.mark.parametrize(

@@ -77,9 +77,15 @@ def as_array(given: ArrayLike | StoredArray, name: str) -> Array | StoredArray:
     try:
         array = np.asarray(given)
         # pandas hands over text, and columns of mixed types, as objects.
-        return np.array(array.tolist()) if array.dtype == object else array
+        array = np.array(array.tolist()) if array.dtype.kind in "OT" else array
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} is not an array of samples of one shape: {error}") from error
+    # Among text, NumPy turns the NaN of an empty cell into the name 'nan'.
+    if array.dtype.kind == "U" and (array == "nan").any():
+        is_missing = np.asarray(given, object) != array.astype(object)
+        if len(missing := np.argwhere(is_missing & (array == "nan"))):
+            raise DataError(f"{name} has NaN for sample {missing[0, 0]}. Fill it in or remove that sample.")
+    return array
 
 
 def numbers_source(array: Array | StoredArray, name: str) -> Source:

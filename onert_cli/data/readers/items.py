@@ -1,5 +1,6 @@
 """Any Python object with `__len__` and `__getitem__`, such as PyTorch's data sets, read afresh for every batch."""
 
+import math
 import os
 import threading
 from collections import deque
@@ -14,7 +15,7 @@ from onert_cli.data.readers.wanted import Opened, Wanted
 from onert_cli.data.source import Source
 from onert_cli.data.spool import Spool
 from onert_cli.errors import DataError
-from onert_cli.ir import Array
+from onert_cli.ir import Array, Shape
 
 _NAME = "the data set"
 # Arrays and containers whose samples stay what they are.
@@ -27,9 +28,17 @@ Tokenize = Callable[[str], list[Array]]
 def is_data_set(given: Any) -> bool:
     if isinstance(given, list | tuple) and given and isinstance(first := given[0], tuple) and len(first) == 2:
         # Pairs of a sample and its label, which are no array.
-        return isinstance(first[0], str | Mapping) or np.ndim(first[0]) > np.ndim(first[1])
+        return isinstance(first[0], str | Mapping) or len(_shape(first[0])) > len(_shape(first[1]))
     is_array = isinstance(given, _PLAIN) or hasattr(given, "__array__")
     return not is_array and hasattr(given, "__len__") and hasattr(given, "__getitem__")
+
+
+def _shape(part: Any) -> Shape:
+    """Of a ragged one too, which is refused only when it is read."""
+    try:
+        return np.shape(part)
+    except ValueError:
+        return (len(part), -1)
 
 
 def open_items(given: Any, inputs: Sequence[Wanted], tokenize: Tokenize | None = None) -> list[Opened]:
@@ -77,9 +86,11 @@ class _Items:
         if isinstance(item[0], str):
             return True
         if len(self._inputs) > 1 or isinstance(item[0], Mapping):
-            return isinstance(item[0], Mapping) or (isinstance(item[0], tuple | list) and not np.isscalar(item[0][0]))
-        size = self._inputs[0].size
-        return np.size(item[0]) == size if np.shape(item[0]) == np.shape(item[1]) and size else True
+            is_nested = isinstance(item[0], tuple | list) and not all(map(np.isscalar, item[0][:1]))
+            return isinstance(item[0], Mapping) or is_nested
+        # Two parts of one shape may be the two rows of a sample.
+        size, shape = self._inputs[0].size, _shape(item[0])
+        return math.prod(shape) == size if shape == _shape(item[1]) and size else True
 
     def _as_arrays(self, item: Any, index: int) -> list[Array]:
         try:
@@ -100,7 +111,8 @@ class _Items:
         except (TypeError, ValueError):
             raise DataError(f"Item {index} of {_NAME} is not a sample, nor a pair of a sample and its label.") from None
         kinds = [each.dtype.kind for each in arrays]
-        if len(parts) != len(self._inputs) or len(label) != self.has_labels or set(kinds[: len(parts)]) - set("biuf"):
+        has_odd_type = set(kinds[: len(parts)]) - set("biuf") or set(kinds[len(parts) :]) - set("biufSU")
+        if len(parts) != len(self._inputs) or len(label) != self.has_labels or has_odd_type:
             raise DataError(
                 f"Item {index} of {_NAME} is not an array of numbers for each input, with one label or none."
             )
@@ -142,13 +154,15 @@ class _LiveLabels(Source):
         first, self._items = labels_source(items.first[-1][None], _NAME), items
         self.sample_shape, self._spool = first.sample_shape, Spool(np.float64)
         self._names: Source | None = None
-        labels, self.dtype = (items.fetch(index)[-1] for index in range(items.count)), first.dtype
+        labels = (items.fetch(index)[-1] for index in range(items.count))
         if first.dtype.kind == "U":
             self._names = labels_source(np.stack(list(labels)), _NAME)
             self.dtype, self._known = self._names.dtype, set(self._names.take(np.arange(items.count)).ravel().tolist())
-        for label in labels:
-            self.dtype = np.result_type(self.dtype, label.dtype)
-            self._spool.append(label)
+        else:
+            self.dtype = first.dtype
+            for label in labels:
+                self.dtype = np.result_type(self.dtype, label.dtype)
+                self._spool.append(label)
 
     def __len__(self) -> int:
         return self._items.count
