@@ -39,6 +39,14 @@ def test_subfolders_are_classes_and_stray_files_are_left_out(tmp_path):
     assert "['empty']" in opened.samples.notes[1]
 
 
+def test_a_plot_among_sounds_does_not_make_them_strays(tmp_path, monkeypatch):
+    monkeypatch.setattr("onert_cli.data.sound.reading.read_sounds", lambda listed, _: listed.files)
+    save(tmp_path / "up/plot.png")
+    for number in range(4):
+        (tmp_path / f"up/{number}.wav").touch()
+    assert [file.suffix for file in open_data(tmp_path, wanted(49, 40, 1))] == [".wav"] * 4
+
+
 def test_a_flat_folder_has_no_labels(tmp_path):
     save(tmp_path / "a.png")
     assert open_data(tmp_path, wanted(5, 6, 3)).labels is None

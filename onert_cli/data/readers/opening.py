@@ -29,6 +29,8 @@ _RAW_SUFFIXES = (".bin", ".raw")
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _PICTURES, _SOUNDS = "pictures", "sounds"
 _SUFFIXES = {_PICTURES: PICTURE_SUFFIXES, _SOUNDS: SOUND_SUFFIXES, TABLES: RECORDING_SUFFIXES}
+# So many times as many files of another kind show that the few are strays.
+_FAR_MORE = 4
 
 
 def open_data(given: Given, wanted: Wanted, label_column: str | int | None = None) -> Opened:
@@ -61,13 +63,15 @@ def _open_folder(folder: Path | Part, listing: Listing, wanted: Wanted) -> Opene
 
 
 def _commonest_kind(files: Iterable[Path], wanted: Wanted) -> str:
-    """Pictures need no suffix, and an input of their shape takes them whatever lies beside them."""
+    """Pictures need no suffix, and an input of their shape takes them whatever tables lie beside them."""
     suffixes = Counter(file.suffix.lower() for file in files if not is_label_file(file))
     counts = {kind: sum(suffixes[suffix] for suffix in own) for kind, own in _SUFFIXES.items()}
-    if len(wanted.shape) > 2 and (counts[_PICTURES] or suffixes[""] > max(counts.values())):
+    # A spectrogram has that shape too, and a stray plot must not stand for a folder of sounds.
+    has_pictures = _FAR_MORE * counts[_PICTURES] > counts[_SOUNDS]
+    if len(wanted.shape) > 2 and (has_pictures or suffixes[""] > max(counts.values())):
         return _PICTURES
     # Transcripts and annotations often come one to a file.
-    if counts[TABLES] < 4 * (counts[_PICTURES] + counts[_SOUNDS]):
+    if counts[TABLES] < _FAR_MORE * (counts[_PICTURES] + counts[_SOUNDS]):
         del counts[TABLES]
     return max(counts, key=counts.__getitem__)
 
