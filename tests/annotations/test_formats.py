@@ -74,6 +74,11 @@ BESIDE_IMAGES = {
         ),
     ),
     "csv with sizes": ("x.csv", table("image,label,x,y,width,height", "{f},{c},{l},{t},{w},{h}")),
+    "csv with centres": (
+        "x.csv",
+        "file,class,x (center),y (center),w (px),h (px)\na.png,cat,12,6,16,8\na.png,dog,20,10,20,10\n"
+        "b.png,dog,20,10,40,20\nc.png\n",
+    ),
     "csv in shares, other order": (
         "x.csv",
         table("ImageID,LabelName,XMin,XMax,YMin,YMax", "{f},{c},{L},{R},{T},{B}").replace(".png", ""),
@@ -130,6 +135,13 @@ LAYOUTS = {
         "images",
         "labels",
     ),
+    "yolo with keypoints": (
+        IMAGES
+        | under("labels", {name: text.replace("\n", " 0.1 0.9\n") for name, text in YOLO.items()})
+        | {"data.yaml": "names: [cat, dog]\nkpt_shape: [1, 2]\n"},
+        "images",
+        "labels",
+    ),
     "data.yaml from Roboflow": (
         under("train/images", PICTURES)
         | under("train/labels", YOLO)
@@ -153,6 +165,7 @@ LAYOUTS = {
         None,
     ),
     "a coco file as the data": (IMAGES | {"labels.json": coco()}, "labels.json", None),
+    "a table as the data": (IMAGES | {"x.tsv": TABLE.replace(",", "\t")}, "x.tsv", None),
     "a coco file beside the data": (IMAGES | {"labels.json": coco()}, "images", None),
 }
 

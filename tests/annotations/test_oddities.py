@@ -58,8 +58,9 @@ def test_a_stray_click_in_voc_is_empty_and_fractions_measure_from_the_edge(tmp_p
     assert "c.xml, line 4" in labels.warnings[0]
 
 
-def test_whole_decimals_in_voc_measure_from_the_edge_too(tmp_path):
-    files = voc_files() | {"b.xml": voc("b.png", [("dog", 1.0, 2.0, 9.0, 9.0)])}
+@pytest.mark.parametrize("decimals", [".0", ",0"])
+def test_whole_decimals_in_voc_measure_from_the_edge_too(tmp_path, decimals):
+    files = voc_files() | {"b.xml": voc("b.png", [("dog", 1.0, 2.0, 9.0, 9.0)]).replace(".0", decimals)}
     assert in_pixels(load(tmp_path, IMAGES | under("xml", files), "xml").labels)["b.png"] == [("dog", 2, 3, 9, 9)]
 
 

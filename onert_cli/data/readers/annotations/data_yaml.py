@@ -53,6 +53,10 @@ class DataYaml:
         return [read_name(name, f"{self.path}, names[{index}]") for index, name in enumerate(names)]
 
     @property
+    def has_keypoints(self) -> bool:
+        return "kpt_shape" in self._document
+
+    @property
     def has_validation(self) -> bool:
         """Exports name a `val` folder even when they have none, and people repeat `train` there."""
         found = {self._find(entry, self._root) for entry in self._entries("val")[1]} - {None}
@@ -88,7 +92,7 @@ class DataYaml:
                     files[labels / file] = str(folder / file.with_suffix(""))
         if not files:
             raise DataError(f"{self.path}: no picture of `{split.key}` has labels. Looked for {next(iter(paired))}.")
-        annotations = read_yolo(self.path, files, self.names, self.path, "kpt_shape" in self._document)
+        annotations = read_yolo(self.path, files, self.names, self.path, self.has_keypoints)
         annotations.warnings += split.warnings
         return annotations
 

@@ -83,7 +83,9 @@ def _read_folder(folder: Path, pictures: Sequence[Path], split: str) -> Annotati
 def _read_texts(name: Path, folder: Path, files: Sequence[Path]) -> Annotations:
     names_file = next(_name_files(folder), None)
     names = _read_names(names_file) if names_file else []
-    annotations = read_yolo(name, {folder / file: str(file.with_suffix("")) for file in files}, names, names_file)
+    has_keypoints = names_file is not None and names_file.suffix in YAML_SUFFIXES and DataYaml(names_file).has_keypoints
+    pictures = {folder / file: str(file.with_suffix("")) for file in files}
+    annotations = read_yolo(name, pictures, names, names_file, has_keypoints)
     annotations.notes.append(
         f"{names_file} names the classes of {name}."
         if names

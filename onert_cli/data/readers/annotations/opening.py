@@ -109,7 +109,7 @@ def _gather(data: Path, labels: Path | None, split: str, flag: str) -> tuple[lis
         annotations = described.annotations(chosen) if labels is None else read_annotations(labels, paths, split)
         annotations.notes.append(f"{path}: took the pictures of `{chosen.key}`.")
         return paths, annotations
-    if labels is None and data.is_file() and data.suffix.lower() in (".json", ".csv", ".xml"):
+    if labels is None and data.is_file() and data.suffix.lower() in (".json", ".csv", ".tsv", ".xml"):
         data, labels = _folder_of(data), data
     if labels is not None:
         paths = _pictures_in(_picture_folder(data) if data.is_dir() else data)

@@ -46,6 +46,8 @@ _HEADINGS = {
     "split": "split set subset",
     "score": "score confidence conf",
 }
+# Brackets hold a unit, except in "x (center)".
+_IDLE_IN_A_HEADING = re.compile(r"\((?!cent).*?\)|[^a-z0-9]")
 _CORNERS, _SIZE = ("left", "top", "right", "bottom"), ("width", "height")
 _SIZED, _CENTRED = ("left", "top", "box width", "box height"), ("middle x", "middle y", "box width", "box height")
 # Tables with no header, by what a row's cells are: a picture's File, Text, a Number, or empty.
@@ -106,7 +108,7 @@ def read_box_table(path: Path, split: str) -> Annotations:
 
 def _layout(path: Path, rows: list[Row]) -> tuple[Columns, list[Row]]:
     for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        headings = [re.sub(r"\(.*?\)|[^a-z0-9]", "", cell[:80].lower()) for cell in row.cells]
+        headings = [_IDLE_IN_A_HEADING.sub("", cell[:80].lower()) for cell in row.cells]
         found = {role: [name for name in names.split() if name in headings] for role, names in _HEADINGS.items()}
         columns = {role: headings.index(names[0]) for role, names in found.items() if names}
         if "file" in columns and "class" in columns and (roles := _box_roles(columns)):

@@ -72,7 +72,8 @@ def _text(element: Element, path: str) -> str:
 def _voc_entry(root: Element, lines: Lines, file: Path) -> Entry:
     marks = [_voc_mark(each, lines) for each in root.findall("object")]
     # VOC numbers pixels from 1, and a box includes its last. Tools that write decimals measure from the edge.
-    if not any("." in _text(box, name) for box in root.findall("object/bndbox") for name in _VOC_CORNERS):
+    numbers = "".join(_text(box, name) for box in root.findall("object/bndbox") for name in _VOC_CORNERS)
+    if "." not in numbers and "," not in numbers:
         marks = [_from_edge(mark) for mark in marks]
     # Renaming a picture and its file leaves the old name inside, so the file's own name comes first.
     stated = _text(root, "filename")

@@ -23,7 +23,7 @@ _BOX_VALUES = 4
 
 
 def read_yolo(
-    name: Path, files: Mapping[Path, str], names: Sequence[str], names_file: Path | None, has_keypoints: bool = False
+    name: Path, files: Mapping[Path, str], names: Sequence[str], names_file: Path | None, has_keypoints: bool
 ) -> Annotations:
     """`files` gives each one's picture. Without `names`, classes are called by their indices."""
     entries = []
