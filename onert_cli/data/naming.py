@@ -97,14 +97,14 @@ def find_output(model: Model, name: str) -> Port:
 
 
 def assign_inputs(model: Model, given: Named, flag: str) -> dict[Port, Given]:
-    named = [(find_input(model, name), value) for name, value in given if name is not None]
-    return _assign(input_ports(model), named, given, flag, "inputs")
+    by_name = [(find_input(model, name), value) for name, value in given if name is not None]
+    return _assign(input_ports(model), by_name, given, flag, "inputs")
 
 
 def assign_outputs(model: Model, given: Named, ports: Sequence[Port], flag: str) -> dict[Port, Given]:
     """Unnamed ones go to the first of `ports` that no name takes."""
-    named = [(as_labelled(model, find_output(model, name)), value) for name, value in given if name is not None]
-    return _assign(ports, named, given, flag, "outputs")
+    by_name = [(as_labelled(model, find_output(model, name)), value) for name, value in given if name is not None]
+    return _assign(ports, by_name, given, flag, "outputs")
 
 
 def doubt_order(model: Model, side: str, given: Named, unnamed: int, flag: str) -> list[str]:
@@ -126,10 +126,10 @@ def doubt_order(model: Model, side: str, given: Named, unnamed: int, flag: str) 
 
 
 def _assign(
-    ports: Sequence[Port], named: Sequence[tuple[Port, Given]], given: Named, flag: str, side: str
+    ports: Sequence[Port], by_name: Sequence[tuple[Port, Given]], given: Named, flag: str, side: str
 ) -> dict[Port, Given]:
     assigned: dict[Port, Given] = {}
-    for port, value in named:
+    for port, value in by_name:
         if port in assigned:
             raise DataError(f"{flag} is given twice for '{port.name}'.")
         assigned[port] = value

@@ -5,6 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
+from onert_cli.data.box_labels import BoxLabels
 from onert_cli.data.readers.annotations import open_annotated
 from tests.readers.support import wanted
 
@@ -70,6 +71,10 @@ def voc_files(**options):
 def load(root, files, labels, data="images", tensor=None, **options):
     write(root, files)
     return open_annotated(root / data, labels and root / labels, tensor or wanted(8, 8, 3), **options)
+
+
+def objects_by_class(source):
+    return BoxLabels(source, "boxes", len(source.class_names)).class_counts(np.arange(len(source))).tolist()
 
 
 def in_pixels(source):

@@ -18,6 +18,7 @@ from tests.annotations.support import (
     coco,
     in_pixels,
     load,
+    objects_by_class,
     under,
     voc,
     voc_files,
@@ -195,7 +196,7 @@ def test_three_formats_of_real_data_agree(tasks):
         for name in ("labels.json", "Annotations", "labels")
     )
     stated = json.loads((folder / "labels.json").read_text())
-    assert first.class_counts(np.arange(len(first))).sum() == len(stated["annotations"])
+    assert sum(objects_by_class(first)) == len(stated["annotations"])
     for other in others:
         assert (other.class_names, other.warnings) == (first.class_names, ())
         # YOLO's files have five decimals.
@@ -241,4 +242,4 @@ def test_classes_are_renumbered_for_a_model(tmp_path):
     assert labels.for_classes(["ant", "bee", "cow"], 3).boxes(0).classes.tolist() == [0, 1]
     named = load(tmp_path, {"x.csv": TABLE}, "x.csv").labels.for_classes(["ant", "Dog", "cat"], 3)
     assert everything(named)[..., 4].tolist() == [[2, 1, -1], [1, -1, -1], [-1, -1, -1]]
-    assert (named.class_counts(np.arange(3)).tolist(), named.most_objects) == ([0, 2, 1], 2)
+    assert objects_by_class(named) == [0, 2, 1]

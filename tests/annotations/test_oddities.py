@@ -20,6 +20,7 @@ from tests.annotations.support import (
     coco,
     in_pixels,
     load,
+    objects_by_class,
     under,
     voc,
     voc_files,
@@ -77,7 +78,7 @@ def test_crowds_and_difficult_boxes_are_flagged_and_not_counted(tmp_path):
     files = IMAGES | {"x.json": document} | under("xml", voc_files(inside="<difficult>1</difficult>"))
     labels = load(tmp_path, files, "x.json").labels
     assert labels.boxes(0).flags.tolist() == [PLAIN, CROWD]
-    assert (labels.class_counts(np.arange(3)).tolist(), labels.most_objects) == ([1, 1], 1)
+    assert objects_by_class(labels) == [1, 1]
     assert load(tmp_path, {}, "xml").labels.boxes(0).flags.tolist() == [DIFFICULT] * 2
 
 

@@ -28,7 +28,7 @@ from onert_cli.wording import plural
 
 # What Roboflow, Hugging Face and people call the table in a flat folder that labels its files.
 _LABEL_TABLES = ("_classes.csv", "metadata.csv", "labels.csv")
-TABLES, TEXT_FILES = _TEXTUAL = "tables", "text files"
+TABLES, TEXT_FILES = "tables", "text files"
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,10 @@ class Catalogue:
     files: list[Path]
     # One for each file.
     labels: Source | None = None
-    # The table that gave those, if one did.
-    table: Path | None = None
+    # Whether a table gave those, and whether the user named it as the labels.
+    has_label_columns: bool = False
     is_table_given: bool = False
     notes: tuple[str, ...] = ()
-
-    @property
-    def has_label_columns(self) -> bool:
-        return self.table is not None
 
     def opened(self, samples: Source) -> Opened:
         samples.notes = (*self.notes, *samples.notes)
@@ -85,7 +81,7 @@ def catalogue_folder(
     files = [file for file in listing.files if is_sample(file)]
     if not files:
         raise DataError(f"{folder} holds no pictures, sounds or tables. Put them in one subfolder per class.")
-    if kind in _TEXTUAL and len({file.parts[0] for file in files if len(file.parts) > 1}) > 1:
+    if kind in (TABLES, TEXT_FILES) and _are_in_class_folders(files):
         # Beside class folders, such a file is a list or a note.
         files = [file for file in files if len(file.parts) > 1]
     others = sorted(file for file in set(listing.files) - set(files) if not is_label_file(file))
@@ -112,7 +108,7 @@ def catalogue_table(path: Path, is_sample: Callable[[Path], bool], wanted: Wante
     needs_labels = wanted.needs_labels and wanted.label_table is None
     if (keyed := read_keyed_table(path, folder, files, wanted.table.label, needs_labels)) is None:
         raise DataError(f"{path} has file names in its first rows, but not in most of the others.")
-    return Catalogue(str(path), folder, *keyed, table=path)
+    return Catalogue(str(path), folder, *keyed, has_label_columns=True)
 
 
 def _by_layout(plain: Catalogue, listing: Listing, kind: str) -> Catalogue:
@@ -145,20 +141,25 @@ def _with_labels(
         others = [Path(os.path.relpath(root / file, folder)) for file in everything]
         others = [file for file in others if file.parts[0] == os.pardir and is_sample(file)]
         listed = _by_table(plain, wanted.label_table, others, wanted)
-        return replace(listed, is_table_given=listed.table is not None)
+        return replace(listed, is_table_given=listed.has_label_columns)
     for place in (folder, root):
         if (place / edge_impulse.LABEL_FILE).is_file():
             role = given.role if isinstance(given, Part) and root == folder else None
             return _by_list(plain, place / edge_impulse.LABEL_FILE, role)
-    is_sorted = len({file.parts[0] for file in plain.files if len(file.parts) > 1}) > 1
-    tables = [file for file in listing.files if str(file).lower() in _LABEL_TABLES and not is_sorted]
-    return _by_table(plain, folder / tables[0], [], wanted) if tables else plain
+    tables = [file for file in listing.files if str(file).lower() in _LABEL_TABLES]
+    if not tables or _are_in_class_folders(plain.files):
+        return plain
+    return _by_table(plain, folder / tables[0], [], wanted)
+
+
+def _are_in_class_folders(files: Sequence[Path]) -> bool:
+    return len({file.parts[0] for file in files if len(file.parts) > 1}) > 1
 
 
 def _by_table(plain: Catalogue, table: Path, others: Sequence[Path], wanted: Wanted) -> Catalogue:
     if (keyed := read_keyed_table(table, plain.folder, [*plain.files, *others], wanted.table.label)) is None:
         return plain
-    listed = replace(plain, files=keyed[0], labels=keyed[1], table=table).only(plain.files)
+    listed = replace(plain, files=keyed[0], labels=keyed[1], has_label_columns=True).only(plain.files)
     return _noting_unlisted(listed, plain.files, table)
 
 

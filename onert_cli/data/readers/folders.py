@@ -71,7 +71,8 @@ def refuse_splits(folder: Path, files: list[Path]) -> None:
     """They must not be mixed, nor become classes. One name, such as 'train', can be a class among others."""
     tops = sorted({file.parts[0] for file in files})
     splits = [top for top in tops if Path(top).stem.lower() in ROLES]
-    if len(splits) > 1 or splits == tops != [file.name for file in files]:
+    is_lone_folder = splits == tops and any(len(file.parts) > 1 for file in files)
+    if len(splits) > 1 or is_lone_folder:
         others = [top for top in tops if top not in splits]
         raise DataError(
             f"{folder} holds the splits {splits}{f' beside {others[0]!r}' if others else ''}, not one subfolder per "

@@ -52,15 +52,6 @@ class BoxSource(Source):
     def used_names(self) -> set[str]:
         return set(self._first_uses)
 
-    @property
-    def most_objects(self) -> int:
-        """In one picture, of those that have to be found."""
-        return max(int(np.count_nonzero(~boxes.ignored)) for boxes in self._boxes)
-
-    def class_counts(self, members: Array) -> Array:
-        classes = [self._boxes[index].classes[~self._boxes[index].ignored] for index in members]
-        return np.bincount(np.concatenate([np.empty(0, np.intp), *classes]), minlength=len(self.class_names))
-
     def for_classes(self, names: Sequence[str], count: int) -> "BoxSource":
         """With the indices of a model that has `count` classes, and these names for them or none."""
         try:

@@ -16,6 +16,8 @@ Corners = tuple[float, float, float, float]
 
 # Far past any picture, and small enough that no arithmetic on it overflows.
 _LARGEST = 1e9
+# Boxes may reach past the edge, but a coordinate past this is in pixels or percent.
+LARGEST_SHARE = 1.5
 
 
 class Place(Protocol):

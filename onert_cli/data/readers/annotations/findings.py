@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from onert_cli.data.readers.annotations.entries import Place
+from onert_cli.wording import plural
 
 
 class Kind(NamedTuple):
@@ -28,7 +29,7 @@ class Findings:
     def _describe(self, kind: Kind) -> str:
         (place, detail), count = self._first[kind], self.counts[kind]
         lead = ". The first:" if count > 1 else ":"
-        counted = f"{count:,} {kind.noun}" + ("es" if kind.noun.endswith("x") else "s") * (count > 1)
+        counted = plural(count, kind.noun)
         return f"{kind.sentence.format(counted)}{lead} {place}{f' ({detail})' * bool(detail)}."
 
     def sentences(self, are_warnings: bool) -> list[str]:

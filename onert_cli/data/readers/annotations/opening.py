@@ -1,8 +1,7 @@
 """Opens pictures and their annotations together, since the annotations decide which pictures are samples."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from onert_cli.data.readers.annotations.pairing import pair
 from onert_cli.data.readers.annotations.picture import Picture, find_pictures, measure
 from onert_cli.data.readers.annotations.placing import place_boxes
 from onert_cli.data.readers.folders import PICTURE_SUFFIXES
+from onert_cli.data.readers.opening import located
 from onert_cli.data.readers.pictures import PictureSource
 from onert_cli.data.readers.wanted import Opened, Wanted
 from onert_cli.errors import DataError, MissingLabelsError
@@ -48,8 +48,7 @@ def open_annotated(
     data: PathLike, labels: PathLike | None, wanted: Wanted, split: str = "train", flag: str = "--labels"
 ) -> Annotated:
     """`split` is "train" or "val", for the formats that hold both. Without `labels`, looks beside the pictures."""
-    with _reading():
-        path = _existing(data)
+    with located(data) as (path, _):
         paths, annotations = _gather(path, None if labels is None else _existing(labels), split, flag)
         findings = Findings()
         paired = pair(paths, annotations, path, findings)
@@ -59,8 +58,7 @@ def open_annotated(
 
 def open_unannotated(data: PathLike, wanted: Wanted, split: str = "val") -> Unannotated:
     """Given a COCO file, its pictures with its ids, so that results can be scored against it."""
-    with _reading():
-        path = _existing(data)
+    with located(data) as (path, _):
         if path.is_file() and path.suffix.lower() == ".json":
             annotations, findings = read_coco(path), Findings()
             paired = pair(_pictures_in(_folder_of(path)), annotations, path.parent, findings)
@@ -80,25 +78,14 @@ def open_unannotated(data: PathLike, wanted: Wanted, split: str = "val") -> Unan
 
 def has_validation(data: PathLike) -> bool:
     """Whether it is a data.yaml, or the folder of one, with other pictures under `val` than under `train`."""
-    with _reading():
-        path = _yaml_of(_existing(data))
-        return path is not None and DataYaml(path).has_validation
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(f"Cannot read {error.filename or 'the data'}: {error.strerror or error}.") from error
+    with located(data) as (path, _):
+        described = _yaml_of(path)
+        return described is not None and DataYaml(described).has_validation
 
 
 def _existing(given: PathLike) -> Path:
-    if not os.fspath(given):
-        raise DataError("The path of the data or labels is empty.")
-    path = Path(os.path.expanduser(given))
-    path.stat()
-    return path
+    with located(given) as (path, _):
+        return path
 
 
 def _gather(data: Path, labels: Path | None, split: str, flag: str) -> tuple[list[Path], Annotations]:

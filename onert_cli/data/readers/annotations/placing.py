@@ -10,7 +10,7 @@ import numpy as np
 from onert_cli import limits
 from onert_cli.data.boxes import COLUMNS, CROWD, DIFFICULT, Boxes
 from onert_cli.data.readers.annotations.box_source import BoxSource
-from onert_cli.data.readers.annotations.entries import Annotations, Entry, Mark, Place
+from onert_cli.data.readers.annotations.entries import LARGEST_SHARE, Annotations, Entry, Mark, Place
 from onert_cli.data.readers.annotations.findings import Findings, Kind
 from onert_cli.data.readers.annotations.picture import Picture
 from onert_cli.errors import DataError
@@ -28,8 +28,6 @@ _UPRIGHT = Kind("picture", "Took the boxes of {} with an EXIF rotation to be on 
 # In pixels. Tools round, and disagree on whether the first pixel is 0 or 1.
 _SLACK = 1.01
 _THINNEST = 0.01
-# With no coordinate past this, they are shares of a side whatever the format says.
-_LARGEST_SHARE = 1.5
 
 
 def place_boxes(
@@ -37,7 +35,8 @@ def place_boxes(
 ) -> BoxSource:
     """`entries` has one for each picture."""
     marks = [mark for entry in entries for mark in entry.marks]
-    are_shares = annotations.are_shares or all(max(mark.corners) <= _LARGEST_SHARE for mark in marks)
+    # Coordinates that are all small are shares of a side, whatever the format says.
+    are_shares = annotations.are_shares or all(max(mark.corners) <= LARGEST_SHARE for mark in marks)
     # The stated size betrays a tool that ignores EXIF only on pictures that lie on their side. It holds for the rest.
     shown = {_is_on_stored(*pair) for pair in zip(pictures, entries, strict=True)} - {None}
     cleaned, on_stored = [], []

@@ -21,8 +21,9 @@ from onert_cli.data.readers.annotations.entries import (
 )
 from onert_cli.data.readers.folders import PICTURE_SUFFIXES
 from onert_cli.data.readers.tables.files import open_rows, table_file
+from onert_cli.data.readers.tables.heading import MOST_TITLES
 from onert_cli.data.readers.tables.numbers import NumberReader, is_number
-from onert_cli.data.readers.tables.rows import Row
+from onert_cli.data.readers.tables.rows import Row, unescaped
 from onert_cli.errors import DataError
 from onert_cli.metrics import LEAST_SHOWN_SCORE
 from onert_cli.wording import plural
@@ -63,9 +64,6 @@ _LAYOUTS = {
 }
 # For each split, how the values that stand for it begin, in order of choice.
 _SPLITS: dict[str, list[tuple[str, ...]]] = {"train": [("train", "unassigned")], "val": [("val",), ("test",)]}
-_MOST_TITLE_ROWS = 40
-# What keeps a spreadsheet from running a name as a formula.
-_QUOTED = re.compile(r"^'(?=[=+@-])")
 
 Columns = Mapping[str, int]
 
@@ -87,7 +85,7 @@ def read_box_table(path: Path, split: str) -> Annotations:
     entries: dict[str, Entry] = {}
     unsure = 0
     for row in rows:
-        place, cells = Line(path, row.number), {role: _QUOTED.sub("", row.cell(at)) for role, at in columns.items()}
+        place, cells = Line(path, row.number), {role: unescaped(row.cell(at)) for role, at in columns.items()}
         if not (file := cells["file"]):
             raise DataError(f"{place} names no picture.")
         if file not in entries:
@@ -107,7 +105,7 @@ def read_box_table(path: Path, split: str) -> Annotations:
 
 
 def _layout(path: Path, rows: list[Row]) -> tuple[Columns, list[Row]]:
-    for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+    for place, row in enumerate(rows[:MOST_TITLES]):
         headings = [_IDLE_IN_A_HEADING.sub("", cell[:80].lower()) for cell in row.cells]
         found = {role: [name for name in names.split() if name in headings] for role, names in _HEADINGS.items()}
         columns = {role: headings.index(names[0]) for role, names in found.items() if names}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from onert_cli import limits
 from onert_cli.data.readers.annotations.entries import (
+    LARGEST_SHARE,
     Annotations,
     Entry,
     Line,
@@ -17,8 +18,6 @@ from onert_cli.data.readers.annotations.entries import (
 )
 from onert_cli.errors import DataError
 
-# Boxes may reach past the edge, but a value past this is in pixels or percent.
-_LARGEST_SHARE = 1.5
 _BOX_VALUES = 4
 
 
@@ -70,7 +69,7 @@ def _mark(place: Line, cells: list[str], names: Sequence[str], names_file: Path 
         raise DataError(f"{place}: the class index is {index:.0f}, but {names_file} names only 0 to {len(names) - 1}.")
     limits.BOX_CLASSES.check(int(index) + 1, str(place))
     values = [read_number(cell, "a coordinate", place) for cell in cells[1:]]
-    if max(values) > _LARGEST_SHARE:
+    if max(values) > LARGEST_SHARE:
         raise DataError(
             f"{place}: {max(values):g} is not a share of the picture's side. YOLO's coordinates run from 0 to 1: "
             "divide pixels by the width and the height."

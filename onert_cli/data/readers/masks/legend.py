@@ -24,7 +24,7 @@ LEGEND_NAMES = (
 _VOID_NAMES = frozenset({"void", "ignore", "__ignore__", "unlabeled", "unlabelled"})
 _BACKGROUND = "background"
 _GAP = r"[\s,;:\"'()\[\]]"
-_COLOUR = rf"(?:(\d{{1,3}}){_GAP}+(\d{{1,3}}){_GAP}+(\d{{1,3}})|#([0-9A-Fa-f]{{6}}))"
+_COLOUR = rf"(?:(?P<r>\d{{1,3}}){_GAP}+(?P<g>\d{{1,3}}){_GAP}+(?P<b>\d{{1,3}})|#(?P<hex>[0-9A-Fa-f]{{6}}))"
 _COLOUR_LAST = re.compile(rf"(?P<name>.+?){_GAP}+{_COLOUR}{_GAP}*(::.*)?")
 _COLOUR_FIRST = re.compile(rf"{_GAP}*{_COLOUR}{_GAP}+(?P<name>.+)")
 _NUMBERED = re.compile(rf"(\d{{1,5}}){_GAP}+(.+)")
@@ -126,15 +126,20 @@ def _with_colours(path: Path, matches: dict[int, re.Match[str] | None]) -> list[
     for place, (number, match) in enumerate(matches.items()):
         if match is None and not place:
             continue
-        *parts, in_hex = match.groups()[match.re is _COLOUR_LAST :][:4] if match else (None,) * 4
-        if match is None or (in_hex is None and max(int(part or 0) for part in parts) > 255):
+        if match is None or (colour := _colour(match)) is None:
             raise DataError(f"{path}, line {number}: expected a name and a colour, such as 'road,128,64,128'.")
-        colour = int(in_hex, 16) if in_hex else int.from_bytes(bytes(int(part or 0) for part in parts), "big")
         rows.append(row := Row(_name(match["name"]), len(rows), colour))
         owner = owners.setdefault(colour, row)
         if owner.name != row.name and not (owner.is_void and row.is_void):
             raise DataError(f"{path}, line {number}: another class has the colour of '{row.name}' too.")
     return rows
+
+
+def _colour(match: re.Match[str]) -> int | None:
+    if match["hex"]:
+        return int(match["hex"], 16)
+    red, green, blue = (int(match[channel]) for channel in "rgb")
+    return red << 16 | green << 8 | blue if max(red, green, blue) <= 255 else None
 
 
 def _with_numbers(rows: list[Row]) -> list[Row] | None:

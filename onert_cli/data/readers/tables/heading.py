@@ -13,6 +13,7 @@ from onert_cli.data.readers.tables.rows import Row
 from onert_cli.errors import DataError
 
 LABEL_HEADING = re.compile(r"(?i)(.*[ _])?(labels?|class(es)?|targets?|category|species)([ _]?(id|name))?|y")
+MOST_TITLES = 40
 _MISTYPED_OR_MISSING = re.compile(r"[-+.,]*\d\S*|[Ol][\d.,]*|#\S+[!?]|#?(?i:n/?a|nan|null|-?inf)")
 # So long a run of 0, 1, 2, ... is no coincidence. One of the shorter length may be.
 _CONVINCING_RUN, _LIKELY_RUN = 8, 4

@@ -1,6 +1,5 @@
 """A table of file names and their labels, in any order."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,11 +12,11 @@ import numpy as np
 from onert_cli.data.readers.arrays import ArraySource, class_name
 from onert_cli.data.readers.folders import PICTURE_SUFFIXES, SOUND_SUFFIXES
 from onert_cli.data.readers.tables.files import RECORDING_SUFFIXES
-from onert_cli.data.readers.tables.heading import counts_up, filled, names_labels, recurs
+from onert_cli.data.readers.tables.heading import MOST_TITLES, counts_up, filled, names_labels, recurs
 from onert_cli.data.readers.tables.layout import Layout, find_column, used_columns
 from onert_cli.data.readers.tables.numbers import is_number
 from onert_cli.data.readers.tables.parsing import Parser
-from onert_cli.data.readers.tables.rows import DELIMITERS, Row
+from onert_cli.data.readers.tables.rows import DELIMITERS, Row, unescaped
 from onert_cli.data.readers.tables.wordy import open_wordy_rows
 from onert_cli.data.source import Picked, Source
 from onert_cli.errors import DataError
@@ -25,7 +24,6 @@ from onert_cli.errors import DataError
 _SUFFIXES = PICTURE_SUFFIXES | SOUND_SUFFIXES | RECORDING_SUFFIXES
 # Caffe's and ImageNet's lists have a space between name and label.
 _DELIMITERS = DELIMITERS + " "
-_MOST_TITLES = 40
 
 
 class FileFinder:
@@ -56,15 +54,14 @@ def _folded(name: str) -> str:
 
 
 def _as_path(cell: str) -> PurePosixPath:
-    # The apostrophe is what keeps a spreadsheet from running a name as a formula.
-    return PurePosixPath(re.sub(r"^'(?=[=+@-])", "", cell).replace("\\", "/"))
+    return PurePosixPath(unescaped(cell).replace("\\", "/"))
 
 
 def _has_suffix(cell: str) -> bool:
     return _as_path(cell).suffix.lower() in _SUFFIXES
 
 
-def named_files(path: Path, most: int | None = 2 * _MOST_TITLES) -> list[str]:
+def named_files(path: Path, most: int | None = 2 * MOST_TITLES) -> list[str]:
     """The file names in its first rows, if it has a column of them."""
     with suppress(DataError), open_wordy_rows(path, delimiters=_DELIMITERS) as (_, rows):
         head = list(islice(rows, most))
@@ -101,7 +98,7 @@ def read_keyed_table(
 
 def _find_key(rows: Sequence[Row], finder: FileFinder) -> int | None:
     """Names without a suffix must differ from each other, or they could be the labels."""
-    columns = {at: [row.cell(at) for row in rows[min(_MOST_TITLES, len(rows) // 2) :]] for at in used_columns(rows)}
+    columns = {at: [row.cell(at) for row in rows[min(MOST_TITLES, len(rows) // 2) :]] for at in used_columns(rows)}
     for column, cells in columns.items():
         if 2 * sum(map(_has_suffix, cells)) > len(cells):
             return column

@@ -12,6 +12,7 @@ import numpy as np
 from onert_cli.data.readers.arrays import class_name
 from onert_cli.data.readers.catalogue import Catalogue
 from onert_cli.data.readers.tables.files import open_rows
+from onert_cli.data.readers.tables.heading import MOST_TITLES
 from onert_cli.data.readers.tables.labels import SUMMARY, summary_error
 from onert_cli.data.readers.tables.layout import Layout, find_layout, fit_columns, labels_layout
 from onert_cli.data.readers.tables.numbers import is_number
@@ -62,7 +63,7 @@ def read_label_table(path: Path, wanted: Wanted) -> Source:
 def holds_numbers(path: Path, wanted: Wanted) -> bool:
     """Whether a row has numbers enough for the tensor, whatever else it has."""
     with suppress(DataError), open_rows(path) as (_, rows):
-        for row in islice(rows, 40):
+        for row in islice(rows, MOST_TITLES):
             count = sum(map(is_number, row.cells))
             if count >= (wanted.size or max(3, len(row.cells) - 1)):
                 return True

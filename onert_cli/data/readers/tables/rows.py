@@ -33,6 +33,11 @@ class Row(NamedTuple):
         return self.cells[column] if column < len(self.cells) else ""
 
 
+def unescaped(cell: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running a name as a formula."""
+    return re.sub(r"^'(?=[=+@-])", "", cell)
+
+
 def split_rows(file: TextIO, path: Path) -> tuple[str, Iterator[Row]]:
     """The delimiter, and the rows that are not empty."""
     lines = read_lines(file, path)
