@@ -182,6 +182,7 @@ def test_faults_name_row_column_and_cause(table, text, column, message):
         ("cafe\u0301\ncaf\u00e9\n", ["caf\u00e9"] * 2),
         (",0\n0,cat\n1,dog\n", ["cat", "dog"]),
         ("id,label\n1,2\n2,0\n3,0\n", [2, 0, 0]),
+        (",id,label\n0,1,2\n1,2,0\n2,3,0\n", [2, 0, 0]),
         ("a,b,c\n0,1,0\n1,0,0.5\n", [[0, 1, 0], [1, 0, 0.5]]),
         ("TRUE,FALSE,TRUE\nFALSE,FALSE,TRUE\n", [[1, 0, 1], [0, 0, 1]]),
     ],

@@ -134,27 +134,28 @@ def labels_layout(path: Path, head: list[Row], width: int | None) -> Layout:
     """Row numbers are left out. Other identifiers are refused, since such a table's rows may be in any order."""
     layout = find_layout(path, head, TableChoices())
     first, *others = layout.values
-    is_index = layout.heading(first) == ""
-    is_key = len(others) == 1 and _is_key_and_label(layout, first, others[0])
-    # Where the output has a value for each column, only the headings can show that the first is no target.
-    may_count_rows = is_key or (len(layout.values) != width and len(layout.body) > 2)
-    if (
-        others
-        and len(others) in (1, width)
-        and (is_index or (may_count_rows and heading.counts_up(layout.cells(first))))
-    ):
+    is_one_too_many = len(layout.values) != width and len(others) in (1, width)
+    counts_rows = is_one_too_many and len(layout.body) > 2 and heading.counts_up(layout.cells(first))
+    if others and (layout.heading(first) == "" or counts_rows):
         layout = layout.without([first], _ROW_NUMBERS)
-    elif is_key:
-        raise DataError(
-            f"{path}: {layout.title(first)} names the samples, but the data has no such names to match. Put the rows "
-            "in the samples' order, and delete that column."
-        )
+    if (key := _key_beside_labels(layout)) is not None:
+        if not heading.counts_up(layout.cells(key)):
+            raise DataError(
+                f"{path}: {layout.title(key)} names the samples, but the data has no such names to match. Put the "
+                "rows in the samples' order, and delete that column."
+            )
+        layout = layout.without([key], _ROW_NUMBERS)
     return replace(layout, values=[], label=layout.values[0]) if len(layout.values) == 1 else layout
 
 
-def _is_key_and_label(layout: Layout, first: int, second: int) -> bool:
-    is_key = any(usual.fullmatch(layout.heading(first) or "") for usual in _HEADINGS.values())
-    return is_key and bool(heading.LABEL_HEADING.fullmatch(layout.heading(second) or ""))
+def _key_beside_labels(layout: Layout) -> int | None:
+    """For an output of two values, only the headings show that `id,label` is not a pair of targets."""
+    if len(layout.headings) != 2:
+        return None
+    key, label = layout.headings
+    is_key = any(_HEADINGS[kind].fullmatch(key) for kind in (_ROW_NUMBERS, _IDENTIFIERS))
+    is_clock = _HEADINGS[_TIMES].fullmatch(key) and heading.names_labels(label)
+    return layout.values[0] if is_clock or (is_key and heading.LABEL_HEADING.fullmatch(label)) else None
 
 
 def used_columns(rows: Sequence[Row]) -> list[int]:
