@@ -36,7 +36,7 @@ def is_data_set(given: Any) -> bool:
 def _shape(part: Any) -> Shape:
     """Of a ragged one too, which is refused only when it is read."""
     try:
-        return np.shape(part)
+        return tuple(np.shape(part))
     except ValueError:
         return (len(part), -1)
 
