@@ -1,7 +1,8 @@
 """`--state`: the outputs that the application feeds back into inputs, which the file itself does not tell."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from onert_cli.data.naming import Port, find_input, find_output, input_ports, output_ports
 from onert_cli.errors import DataError, UsageError
@@ -31,6 +32,20 @@ def with_feedback(file: ModelFile, pairs: Sequence[str]) -> ModelFile:
     if pairs and len(found) == len(model.main.inputs):
         raise UsageError("--state leaves the model no input for the data.")
     return file.fed_back(tuple(found.items()))
+
+
+def doubt_feedback(model: Model) -> Iterator[str]:
+    """Warnings about the pairs that were given."""
+    operands = model.main.operands
+    for new, count in Counter(new for _, new in model.feedback).items():
+        if count > 1:
+            yield f"--state feeds the output '{operands[new].name}' into several inputs. Check the pairs."
+    for old, new in model.feedback:
+        if operands[old].quantization != operands[new].quantization:
+            yield (
+                f"The state '{operands[old].name}' has another scale than the output that feeds it. The application "
+                "must convert it, and not copy its bytes."
+            )
 
 
 def suggest_feedback(model: Model) -> list[tuple[Port, Port]]:

@@ -25,8 +25,11 @@ def find_listening(file: ModelFile, front_end: str | None = None) -> Listening |
         return None
     x = operands[inputs[0].tensor]
     if not make_explicit(file.model).needs_streams:
-        is_open_wake_word = likely_front_end(x.shape) == OPEN_WAKE_WORD and front_end not in MICRO_STEPS_MS
-        return Listening(front_end=front_end or OPEN_WAKE_WORD) if is_open_wake_word else None
+        # A grey picture may be as wide as openWakeWord's rows, but it has an axis for its channel.
+        could_be_picture = len(x.shape) > 3 and front_end is None
+        if likely_front_end(x.shape) != OPEN_WAKE_WORD or could_be_picture or front_end in MICRO_STEPS_MS:
+            return None
+        return Listening(front_end=front_end or OPEN_WAKE_WORD)
     if squeeze(x.shape)[-1:] != (micro_features.CHANNELS,):
         return None
     if (manifest := find_manifest(model_path(file))) is not None:

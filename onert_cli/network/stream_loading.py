@@ -1,8 +1,7 @@
-"""Opens streams against a model that keeps state, or that listens for a word."""
+"""Opens streams against a model that keeps state, or that slides along a sound."""
 
+import math
 import os
-import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,16 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from onert_cli import limits
 from onert_cli.compiler.endings import SOFTMAX
 from onert_cli.compiler.state import make_explicit
-from onert_cli.data.classes import ClassNames, quote_some
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.inputs import Feed, InputSpec, wanted_by
+from onert_cli.data.label_conversion import convert_labels
 from onert_cli.data.labels import Labels
 from onert_cli.data.naming import Named, Port, input_ports, output_ports
-from onert_cli.data.readers import ArraySource, Given, Opened, Wanted, binary, is_table
+from onert_cli.data.readers import Given, Opened, Wanted, binary, is_table
+from onert_cli.data.readers.folders import SOUND_SUFFIXES, list_folder
 from onert_cli.data.readers.items import is_data_set
+from onert_cli.data.readers.opening import located
 from onert_cli.data.readers.tables.keyed import named_files
 from onert_cli.data.sound import micro_features
 from onert_cli.data.source import Source, original
@@ -30,30 +30,30 @@ from onert_cli.data.streams.labels import PeakLabels, StepLabels
 from onert_cli.data.streams.sounds import SoundSteps
 from onert_cli.data.streams.steps import Steps
 from onert_cli.data.streams.stretches import Cut
-from onert_cli.errors import DataError, OnertTrainError, UsageError
+from onert_cli.errors import DataError, OnertTrainError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, Normalization
 from onert_cli.ir import Array, Shape
-from onert_cli.network.listening import announce_listening, find_listening
+from onert_cli.network.feedback import doubt_feedback
+from onert_cli.network.listening import find_listening
 from onert_cli.network.loading import Loader, missing_labels
 from onert_cli.network.machine import open_machine
 from onert_cli.network.network import Network
-from onert_cli.network.positive import as_yes_or_no, classes_in
+from onert_cli.network.positive import as_yes_or_no
 from onert_cli.network.preprocessing import Origin, Preprocessing
 from onert_cli.network.problem import Problem
-from onert_cli.network.stream_opening import SILENCE, StreamOpener
+from onert_cli.network.stream_opening import StreamOpener
+from onert_cli.network.word_loading import WordLoader, class_of_own_name, time_listening
 from onert_cli.options import DataOptions, FitOptions, RunOptions
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.outputs import Output
 from onert_cli.tasks.recognition import Answers
 from onert_cli.tasks.triggers import Listening
-from onert_cli.tasks.wake_word import PEAK_LOSS, WakeWord, is_same_word
 
 # Gradients go back through one stretch. Long streams have shorter ones until they make enough for a few batches.
 USUAL_STEPS, _FEWEST_STEPS, _ENOUGH_STRETCHES = 128, 32, 64
 # microWakeWord saves the front end's own integers for training.
 _STORED_MICRO_FEATURES = Normalization((0.0,), (micro_features.UNIT,))
-_ARRAY_FILE = re.compile(r"(?i)\.(npy|npz(:.+)?|bin|raw)$")
 
 
 def takes_streams(file: ModelFile, data: Named, options: DataOptions) -> bool:
@@ -62,20 +62,24 @@ def takes_streams(file: ModelFile, data: Named, options: DataOptions) -> bool:
         return explicit.needs_streams
     if explicit.states:
         return _has_stream_axis(file, data[0][1])
-    return _are_files(data[0][1]) and find_listening(file, _front_end(options)) is not None
+    return find_listening(file, _front_end(options)) is not None and _holds_sounds(data[0][1])
 
 
 def _front_end(options: DataOptions) -> str | None:
     return None if options.frontend is None else str(options.frontend)
 
 
-def _are_files(given: Given) -> bool:
-    """As opposed to samples in one array or table."""
+def _holds_sounds(given: Given) -> bool:
+    """One file, a folder of them, or a table that names them."""
     if not isinstance(given, str | os.PathLike):
         return False
-    if not os.path.isdir(os.path.expanduser(given)) and _ARRAY_FILE.search(os.fspath(given)):
-        return False
-    return not is_table(given) or (os.path.isfile(given) and bool(named_files(Path(given))))
+    with suppress(OnertTrainError), located(given) as (path, _):
+        if path.is_dir():
+            files = list_folder(path).files
+        else:
+            files = [*map(Path, named_files(path))] if is_table(path) else [path]
+        return any(file.suffix.lower() in SOUND_SUFFIXES for file in files)
+    return False
 
 
 def _has_stream_axis(file: ModelFile, given: Given) -> bool:
@@ -97,11 +101,15 @@ class StreamLoader(Loader):
 
     def __init__(self, file: ModelFile, options: DataOptions, events: Events) -> None:
         super().__init__(file, options, events)
-        self.listening = find_listening(file, _front_end(options))
-        self._opener = StreamOpener(file, options, events, self.listening)
+        self._listening = find_listening(file, _front_end(options))
+        self._opener = StreamOpener(file, options, events, self._listening)
+        # The first data settles these.
         self._length = USUAL_STEPS
-        # The class that should trigger, once the labels have turned out to be a yes or a no for each stream.
-        self._word: str | None = None
+        self._words: WordLoader | None = None
+
+    @property
+    def listening(self) -> Listening | None:
+        return None if self._words is None else self._words.listening
 
     def _open(
         self, data: Named, wanted: Mapping[Port, Wanted], flag: str, label_column: str | int | None
@@ -126,71 +134,30 @@ class StreamLoader(Loader):
     def _step_shape(self, port: Port, wanted: Wanted) -> Shape:
         """All that one call takes, whatever its first axis counts. A free axis is as long as it is stored."""
         stored = self.model.main.operands[port.tensor].shape
-        is_plain = stored[:1] == (1,) and wanted.size is not None
-        return wanted.shape if is_plain else stored[1:] if stored[:1] == (1,) and len(stored) > 1 else stored
+        if stored[:1] != (1,):
+            return stored
+        return wanted.shape if wanted.size is not None else stored[1:] or stored
 
     def _pose(self, data: Named, outputs: Sequence[Port]) -> tuple[Problem, dict[Port, Opened], list[Feed]]:
         problem, opened, feeds = super()._pose(data, outputs)
         steps, most = _steps_of(feeds[0].source), problem.call(self.file).most_steps
-        self._settle_listening(steps, problem.inputs[0])
+        if self._listening or (isinstance(steps, SoundSteps) and self.options.positive is not None):
+            listening = time_listening(self._listening or Listening(), steps, problem.inputs[0])
+            self._words = WordLoader(self.file, self.options, self.events, listening)
         if steps.stream_count == 1 and isinstance(self.options, FitOptions) and self.options.val_split:
             # Whole stretches are held out.
             most = min(most, max(1, round(len(steps) * min(self.options.val_split, 1 - self.options.val_split))))
-        self._length = _stretch_length(steps.lengths, most, self._whole_steps(steps, opened))
-        fed = Counter(new for _, new in self.model.feedback)
-        for name in (self.model.main.operands[new].name for new, count in fed.items() if count > 1):
-            self.events.warn(f"--state feeds the output '{name}' into several inputs. Check the pairs.")
-        for old, new in self.model.feedback:
-            if (operands := self.model.main.operands)[old].quantization != operands[new].quantization:
-                self.events.warn(
-                    f"The state '{operands[old].name}' has another scale than the output that feeds it. The "
-                    "application must convert it, and not copy its bytes."
-                )
+        whole = self._words.whole_steps(steps, next(iter(opened.values())).labels) if self._words else 0
+        self._length = _stretch_length(steps.lengths, most, whole)
+        for warning in doubt_feedback(self.model):
+            self.events.warn(warning)
         return replace(problem, steps=self._length), opened, feeds
 
     def _preprocessing(self, spec: InputSpec, source: Source) -> Preprocessing:
         chosen = super()._preprocessing(spec, source)
-        if self.listening is None or source.dtype != np.uint16 or chosen.normalization is not None:
+        if self._listening is None or source.dtype != np.uint16 or chosen.normalization is not None:
             return chosen
         return Preprocessing(Origin.FAMILY, _STORED_MICRO_FEATURES)
-
-    def _settle_listening(self, steps: Steps, spec: InputSpec) -> None:
-        listening = self.listening
-        if isinstance(steps, SoundSteps) and (listening or self.options.positive is not None):
-            silent = float((steps.lengths * steps.step_seconds - steps.seconds).mean())
-            self.listening = replace(
-                listening or Listening(),
-                step_seconds=steps.step_seconds,
-                silent_seconds=silent,
-                leading_steps=steps.leading_steps,
-            )
-        elif listening is not None:
-            step_ms = listening.manifest.step_ms if listening.manifest else 10
-            seconds = spec.operand.size // micro_features.CHANNELS * step_ms / 1000
-            self.listening = replace(listening, step_seconds=seconds, leading_steps=round(SILENCE[0] / seconds))
-
-    def _whole_steps(self, steps: Steps, opened: Mapping[Port, Opened]) -> int:
-        """The length of the longest stream that should be one stretch, so that the peak of a word is not cut off."""
-        if self.listening is None:
-            return 0
-        seconds = self.listening.seconds_in(steps.lengths)
-        short, labels = steps.lengths[seconds <= limits.WORD_SECONDS.most], next(iter(opened.values())).labels
-        if labels is not None and len(labels) == steps.stream_count and (word := self._find_word(labels)):
-            names = labels.take(np.arange(len(labels))).astype(str).ravel().tolist()
-            true = np.flatnonzero([is_same_word(name, word) for name in names])
-            short = np.intersect1d(steps.lengths[true], short) if len(true) else short
-        return int(short.max(initial=0))
-
-    def _find_word(self, labels: Source) -> str | None:
-        if self.options.positive is not None or self.listening is None:
-            return self.options.positive
-        names, manifest = classes_in(labels), self.listening.manifest
-        if names <= {"0", "1"}:
-            return "1"
-        usual = [*([manifest.word] if manifest else []), "positive", "positives"]
-        # Beside `positive`, the manifest's word may be the old one, as a negative.
-        found = [name for name in names if any(is_same_word(name, word) for word in usual)]
-        return found[0] if found and all(is_same_word(name, found[0]) for name in found) else None
 
     def _find_labels(
         self,
@@ -207,10 +174,8 @@ class StreamLoader(Loader):
         if port in given and not any(each.are_from_table for each in opened.values()):
             wanted = Wanted(port.names, shape, np.dtype(output.operand.type))
             return open_stream_labels(given[port], wanted, steps, output.activation == SOFTMAX)
-        if not found and self.listening is not None and isinstance(steps, SoundSteps):
-            # A folder of clips, or one recording, is of the class that its name gives.
-            name = Path(os.path.abspath(steps.name)).stem
-            found = [ArraySource(np.full(steps.stream_count, name), steps.name)]
+        if not found and self._words is not None and isinstance(steps, SoundSteps):
+            found = [class_of_own_name(steps)]
         if not found:
             raise missing_labels(port, flag)
         return for_steps_or_streams(found[0], shape, steps)
@@ -223,38 +188,21 @@ class StreamLoader(Loader):
         feeds: Sequence[Feed],
         flag: str,
     ) -> Source:
-        if self.listening is None or output.port not in output_ports(self.model):
-            return super()._open_labels(output, given, opened, feeds, flag)
-        source, steps = (
-            self._find_labels(output, output.shape, 1, given, opened, feeds, flag),
-            _steps_of(feeds[0].source),
-        )
-        if len(source) != steps.stream_count and self._word is None:
-            return super()._open_labels(output, given, opened, feeds, flag)
-        if len(source) != steps.stream_count:
-            raise DataError(f"{source.name} has a label for each step, and the training data one for each stream.")
-        is_training = self.options.offers("classes") and flag == "--labels"
-        self._word = word = self._word or self._find_word(source)
-        if word is None:
-            raise _which_word(source)
-        labels = as_yes_or_no(source, output, word, is_training, self.events)
-        if is_training:
-            self._require_short(steps, np.flatnonzero(labels.take(np.arange(len(labels)))))
-        return labels
-
-    def _require_short(self, steps: Steps, true: Array) -> None:
-        assert self.listening is not None
-        longest = int(true[steps.lengths[true].argmax()])
-        seconds = self.listening.seconds_in(steps.lengths[longest])
-        limits.WORD_SECONDS.check(int(np.ceil(seconds)), f"{steps.name}: {steps.locate(int(steps.bounds[longest]))}")
+        steps, words = _steps_of(feeds[0].source), self._words
+        source = self._find_labels(output, output.shape, output.layout.width, given, opened, feeds, flag)
+        if words is not None and output.port in output_ports(self.model):
+            is_first = flag == "--labels"
+            # With a label for each step, it trains as any other streaming model does.
+            if words.word is not None or (is_first and len(source) == steps.stream_count):
+                return words.yes_or_no(source, steps, output, is_first and self.options.offers("classes"))
+        if self.options.positive is not None:
+            return as_yes_or_no(source, output, self.options.positive, self.options.offers("classes"), self.events)
+        return convert_labels(source, output.operand, output.shape, feeds, self.events)
 
     def _choose_task(self, output: Output, source: Source, loss: str | None, answers: Answers) -> Task:
-        if self._word is None or self.listening is None:
+        if self._words is None or self._words.word is None:
             return super()._choose_task(output, source, loss, answers)
-        if loss not in (None, "auto", "binary-crossentropy") or self.options.class_names is not None:
-            raise UsageError("A wake word has its own loss and classes, so leave --loss and --class-names out.")
-        announce_listening(self.file, self.listening, self.events)
-        return WakeWord(output, PEAK_LOSS, ClassNames(("other", self._word)), self.listening)
+        return self._words.task(output, loss)
 
     def _answers(self, problem: Problem, feeds: Sequence[Feed], indices: Array) -> Array:
         """The last steps' stand in for whole streams'."""
@@ -268,23 +216,11 @@ class StreamLoader(Loader):
         return np.asarray(rows.reshape(len(rows), cut.length, -1)[np.arange(len(rows)), places - cut.starts[stretches]])
 
     def _assemble(self, feeds: Sequence[Feed], labels: Sequence[Labels]) -> Dataset:
-        cut = Cut(_steps_of(feeds[0].source).bounds, self._length)
-        wrapped = [(StepLabels if self._word is None else PeakLabels)(each, cut) for each in labels]
-        if len({each.are_by_step for each in wrapped}) > 1:
+        if len({len(each.source) for each in labels}) > 1:
             raise DataError("Some outputs have a label for each step and others one for each stream. Give one kind.")
-        return Streams.of(feeds, wrapped, cut)
-
-
-def _which_word(labels: Source) -> UsageError:
-    if len(names := classes_in(labels)) == 1:
-        return UsageError(
-            f"All of {labels.name} has the class {quote_some(names)}. Pass --positive {quote_some(names)} if it should "
-            "trigger the model, or --positive with the model's word if it should not."
-        )
-    return UsageError(
-        f"{labels.name} has the classes {quote_some(names)}. Name the one that should trigger the model with "
-        "--positive NAME. All the others should not."
-    )
+        cut = Cut(_steps_of(feeds[0].source).bounds, self._length)
+        kind = StepLabels if self._words is None or self._words.word is None else PeakLabels
+        return Streams.of(feeds, [kind(each, cut) for each in labels], cut)
 
 
 def _steps_of(source: Source) -> Steps:
@@ -301,4 +237,5 @@ def _stretch_length(lengths: Array, most: int, whole: int) -> int:
     longest, most = int(lengths.max()), min(most, USUAL_STEPS)
     if longest > most:
         most = min(most, max(_FEWEST_STEPS, int(lengths.sum()) // _ENOUGH_STRETCHES))
-    return max(2, -(-longest // -(-longest // most)))
+    parts = math.ceil(longest / most)
+    return max(2, math.ceil(longest / parts))

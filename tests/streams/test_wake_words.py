@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import onert_cli
 from onert_cli.errors import DataError, RejectedError, UsageError
@@ -14,7 +15,8 @@ from onert_cli.tasks.wake_word import peak_loss
 from tests.sounds.support import RATE, save
 from tests.streams.clients import share_triggered, smoothed_scores
 from tests.streams.support import listener, save_words, say, write_manifest
-from tests.support.samples import mlp
+from tests.support.builder import ModelBuilder
+from tests.support.samples import dense, mlp
 
 OPTIONS = {"positive": "rising", "lr": 0.03, "epochs": 60}
 
@@ -152,6 +154,29 @@ def test_a_deaf_model_is_not_written(clips, tmp_path):
         onert_cli.fit(listener(tmp_path), clips, **OPTIONS | {"epochs": 1})
     with pytest.raises(DataError, match="no clip of 'rising', so a deaf model would score best"):
         onert_cli.fit(listener(tmp_path), clips, val_data=clips / "flat", **OPTIONS)
+
+
+@pytest.mark.parametrize("shape", [[1, 64, 96, 1], [1, 64, 96]])
+def test_grey_pictures_as_wide_as_open_wake_word_s_rows_are_no_streams(shape, tmp_path):
+    model = ModelBuilder()
+    model.outputs(model.add("LOGISTIC", [dense(model, model.input(shape), np.ones((1, 64 * 96)))], [1, 1]))
+    for name in ("a", "b"):
+        (tmp_path / "set" / name).mkdir(parents=True)
+        Image.new("L", (96, 64), 9).save(tmp_path / "set" / name / "0.png")
+    assert onert_cli.evaluate(path := model.save(tmp_path / "m.tflite"), tmp_path / "set")["accuracy"] == 0.5
+    assert ("wake_word" in onert_cli.inspect(path)) == (len(shape) == 3)
+
+
+@pytest.mark.parametrize(("labels", "options"), [(np.eye(4, 20, dtype=int), {}), ([0, 1, 2, 0], {"classes": 3})])
+def test_the_validation_labels_do_not_make_a_wake_word_of_another_task(labels, options, tmp_path):
+    x = np.random.default_rng(0).integers(-128, 128, (4, 60, 40), np.int8)
+    result = onert_cli.fit(listener(tmp_path), x, labels, val_data=x, val_labels=[0, 1, 0, 1], epochs=0, **options)
+    assert (result["task"], result["scored_samples"]) == ("classification", 4)
+
+
+def test_a_folder_s_whole_name_is_its_class(trained, clips, tmp_path):
+    folder = shutil.copytree(clips / "rising", tmp_path / "rising.v2")
+    assert onert_cli.evaluate(trained["output"], folder, positive="rising.v2")["found"] == 1
 
 
 def test_a_folder_with_an_array_s_suffix_in_its_path_holds_clips(clips, tmp_path):
