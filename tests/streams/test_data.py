@@ -115,6 +115,25 @@ def test_files_are_paired_by_their_names(model, tmp_path):
         onert_cli.evaluate(model, x, y)
 
 
+@pytest.mark.parametrize("options", [{"sample_rate": 16000}, {}], ids=["sounds", "tables"])
+def test_sounds_and_tables_are_paired_with_their_labels_by_name(options, model, tmp_path):
+    x, y = tmp_path / "x", tmp_path / "y"
+    for folder in (x / "a", x / "b", y / "a", y / "b"):
+        folder.mkdir(parents=True)
+
+    def add(name, hertz, labels):
+        stream = tone(hertz, 0.003).astype("f4").reshape(-1, WIDTH)
+        np.save(y / labels, run_streams(model, [stream])[0][:, 0])
+        return save(x / f"{name}.wav", stream.ravel(), subtype="FLOAT") if options else as_table([stream], x / name)
+
+    for name, hertz, labels in [("a/z", 300, "z"), ("b/k", 900, "k"), ("a/1", 500, "a/1"), ("b/1", 700, "b/1")]:
+        add(name, hertz, labels)
+    assert onert_cli.evaluate(model, x, y, **options)["mae"] < 1e-6
+    add("b/z", 100, "z")
+    with pytest.raises(DataError, match=r"z\.npy would label two streams"):
+        onert_cli.evaluate(model, x, y, **options)
+
+
 def test_a_streams_class_may_be_in_a_table_or_an_archive(tmp_path):
     model, x = fed_back("SOFTMAX").model.save(tmp_path / "m.tflite"), as_folder(STREAMS, tmp_path / "x")
     said = [int(answers[-1].argmax()) for answers in run_streams(model, STREAMS, {1: 1})]
@@ -204,6 +223,7 @@ def with_gap():
         ([STREAMS[0], np.ones((2, WIDTH), int)], None, "stream 1 is int64, but the first"),
         (STREAMS, [TARGETS[0], TARGETS[1][1:], TARGETS[2]], "stream 1 has 199 labels, but 200 steps"),
         (padded(STREAMS), np.ones((3, 199, 2)), "fits neither the 200 steps"),
+        (padded(STREAMS), np.ones((3, 200, 0)), "holds no labels"),
         (STREAMS, TARGETS[:2], "has 3 streams, but"),
         (STREAMS, np.ones((5, 2)), "3 streams with 213 steps in all, but the labels array has 5 labels"),
     ],

@@ -23,6 +23,7 @@ from onert_cli.ir import Array
 
 _BLOCK_FRAMES = 1 << 15
 _LEAST_RATE = 1000
+_MOST_WARNINGS = 3
 # Floating-point files may go a little past full scale. Far past it, they hold unscaled integers.
 _LOUDEST = 16
 # An input so short, against clips so much longer, more likely takes a flattened spectrogram.
@@ -38,14 +39,15 @@ def read_sounds(listed: Catalogue, wanted: Wanted) -> Opened:
     hearing, paths = wanted.hearing(), [listed.folder / file for file in listed.files]
     rate = hearing.rate or _own_rate(paths)
     hearing, clips = replace(hearing, rate=rate, frames=hearing.frames or rate), Spool(np.float32)
-    warnings = [warning for path in paths for warning in _decode(path, hearing, clips)]
+    cut_short = [warning for path in paths for warning in _decode(path, hearing, clips)]
+    files, warnings = list(map(str, listed.files)), (*cut_short[:_MOST_WARNINGS], *_doubt_rate(hearing))
     if hearing.hop is not None:
-        steps = SoundSteps(listed.name, listed.files, clips, hearing, wanted.shape)
-        steps.warnings = (*warnings[:3], *_doubt_rate(hearing))
+        steps = SoundSteps(listed.name, files, clips, hearing, wanted.shape)
+        steps.warnings = warnings
         return listed.opened(steps)
-    samples = SoundSource(listed.name, listed.files, clips, hearing, wanted.shape)
+    samples = SoundSource(listed.name, files, clips, hearing, wanted.shape)
     _require_waveform(samples, hearing)
-    samples.warnings = (*warnings[:3], *_doubt_rate(hearing))
+    samples.warnings = warnings
     opened = listed.opened(samples)
     return replace(opened, labels=opened.labels and samples.align(opened.labels))
 

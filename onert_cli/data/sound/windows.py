@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -27,9 +26,9 @@ _STREAM = 3
 class SoundSource(Source):
     is_by_file = True
 
-    def __init__(self, name: str, files: Sequence[Path], clips: Spool, hearing: Hearing, shape: Shape) -> None:
+    def __init__(self, name: str, files: Sequence[str], clips: Spool, hearing: Hearing, shape: Shape) -> None:
         assert hearing.frames is not None
-        self.name, self._files, self._clips, self.hearing = name, list(map(str, files)), clips, hearing
+        self.name, self._files, self._clips, self.hearing = name, files, clips, hearing
         self._frames, front_end = hearing.frames, hearing.front_end
         self.sample_shape = tuple(self._frames if length == -1 else length for length in shape)
         self.dtype = front_end.dtype if front_end else np.dtype(np.int16 if hearing.takes_integers else np.float32)

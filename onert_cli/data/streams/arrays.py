@@ -116,7 +116,8 @@ def has_stream_axis(shape: Shape, step: Shape) -> bool:
 def streams_in(array: Stored) -> Iterator[Rows]:
     """Of an array that is [streams, steps, ...]."""
     count, length = array.shape[:2]
-    rows = array.with_first_axes_merged() if isinstance(array, StoredArray) else array.reshape(-1, *array.shape[2:])
+    merged = (count * length, *array.shape[2:])
+    rows = array.with_first_axes_merged() if isinstance(array, StoredArray) else array.reshape(merged)
     return (Rows(rows, stream * length, (stream + 1) * length) for stream in range(count))
 
 
@@ -128,30 +129,29 @@ def each_whole(arrays: Iterable[Stored], name: str) -> Iterator[Rows]:
 
 
 def read_streams(arrays: Arrays, wanted: Wanted) -> Opened:
-    whole, step, name = arrays.whole, wanted.shape, arrays.name
-    if whole is not None:
+    whole, step, name, padded_rows = arrays.whole, wanted.shape, arrays.name, 0
+    if whole is None:
+        streams = each_whole((part() for part in arrays.parts), name)
+    else:
+        # Only for its checks.
         ArraySource(whole, name)
         if whole.shape[1:] == (math.prod(step),):
             # Raw bytes, and flattened steps.
             step = whole.shape[1:]
-    is_stacked = whole is not None and has_stream_axis(whole.shape, step)
-    streams = (
-        streams_in(whole)
-        if whole is not None and is_stacked
-        else each_whole((part() for part in arrays.parts) if whole is None else [whole], name)
-    )
+        padded_rows = whole.shape[1] if has_stream_axis(whole.shape, step) else 0
+        streams = streams_in(whole) if padded_rows else each_whole([whole], name)
     spool, per_step = None, 1
     for number, rows in enumerate(streams):
         title = f"{name}: {arrays.titles[number] if arrays.titles else f'stream {number}'}"
         if not (per_step := rows_in_a_step(rows.array.shape[1:], step)):
-            raise _misfit(name if whole is not None else title, (rows.array if whole is None else whole).shape, wanted)
+            raise _misfit(title, rows.array.shape, wanted) if whole is None else _misfit(name, whole.shape, wanted)
         spool = spool_for(rows.array, title, spool)
         if (count := _copy_unpadded(rows, spool, title)) < per_step:
             raise DataError(f"{title} has {plural(count, 'row')} of numbers, and one step takes {per_step}.")
     assert spool is not None
     steps = ArraySteps(name, spool, wanted.shape, math.prod(step), arrays.titles)
-    steps.is_bare = whole is not None and not is_stacked
-    steps.rows_per_step, steps.padded_rows = per_step, whole.shape[1] if whole is not None and is_stacked else 0
+    steps.is_bare = whole is not None and not padded_rows
+    steps.rows_per_step, steps.padded_rows = per_step, padded_rows
     if per_step > 1:
         steps.preparation = Preparation("data", f"the next {per_step} rows at each step")
     if spare := int((steps.row_counts % per_step).sum()):

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -72,18 +73,24 @@ def _from_parts(arrays: Arrays, wanted: Wanted, steps: Steps) -> Source:
 
 def _pair_by_name(arrays: Arrays, steps: Steps) -> list[int] | None:
     """For each stream, the place of its file of labels. None if the two folders have no name in common."""
-    by_path = {title: place for place, title in enumerate(arrays.titles)}
+    by_path = {Path(title).with_suffix(""): place for place, title in enumerate(arrays.titles)}
     by_stem = defaultdict(list)
-    for place, stem in enumerate(stems(arrays.titles)):
-        by_stem[stem].append(place)
+    for path, place in by_path.items():
+        by_stem[path.name].append(place)
     if by_stem.keys().isdisjoint(stems(steps.files)):
         return None
-    places = []
-    for file, stem in zip(steps.files, stems(steps.files), strict=True):
-        if len(found := [by_path[file]] if file in by_path else by_stem[stem]) != 1:
+    paired: dict[int, str] = {}
+    for file in steps.files:
+        path = Path(file).with_suffix("")
+        if len(found := [by_path[path]] if path in by_path else by_stem[path.name]) != 1:
             raise DataError(f"{arrays.name} has {len(found) or 'no'} files named like {file} of {steps.name}.")
-        places += found
-    return places
+        if (place := found[0]) in paired:
+            raise DataError(
+                f"{arrays.name}: {arrays.titles[place]} would label two streams of {steps.name}, in {paired[place]} "
+                f"and in {file}. Give each stream a file of its own name."
+            )
+        paired[place] = file
+    return list(paired)
 
 
 def _has_axis_of_steps(array: Stored, name: str, wanted: Wanted, steps: Steps, has_softmax: bool) -> bool:

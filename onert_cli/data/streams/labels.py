@@ -18,11 +18,8 @@ class StepLabels(Labels):
 
     def __init__(self, labels: Labels, cut: Cut) -> None:
         self.source, self.output_name, self.layout = labels.source, labels.output_name, labels.layout
-        self.class_count, self.are_classes, self.are_indices = (
-            labels.class_count,
-            labels.are_classes,
-            labels.are_indices,
-        )
+        self.class_count = labels.class_count
+        self.are_classes, self.are_indices = labels.are_classes, labels.are_indices
         self._labels, self.cut, self.are_by_step = labels, cut, len(labels.source) == cut.bounds[-1]
 
     def labelled(self, stretches: Array) -> Array:

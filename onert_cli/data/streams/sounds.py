@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class SoundSteps(SpooledSteps):
     def __init__(
         self,
         name: str,
-        files: Sequence[Path],
+        files: Sequence[str],
         clips: Spool,
         hearing: Hearing,
         shape: Shape,
@@ -47,7 +46,7 @@ class SoundSteps(SpooledSteps):
         """`varying` has the plain steps, of which these are another version."""
         assert hearing.rate is not None
         assert hearing.hop is not None
-        self._files, self._clips, self.hearing, self._rate = files, clips, hearing, hearing.rate
+        self.files, self._clips, self.hearing, self._rate = files, clips, hearing, hearing.rate
         self.seconds, self.step_seconds = clips.lengths / hearing.rate, hearing.hop / hearing.rate
         self._versions: dict[tuple[object, ...], SoundSteps] = {}
         front_end = hearing.front_end
@@ -77,13 +76,13 @@ class SoundSteps(SpooledSteps):
         return max(0, (self.hearing.silence[0] - (self.hearing.frames or 0)) // (self.hearing.hop or 1) + 1)
 
     def locate(self, index: int) -> str:
-        return str(self._files[int(self.streams_of(index))])
+        return self.files[int(self.streams_of(index))]
 
     def varied(self, variation: Variation) -> "SoundSteps":
         key = (*sorted(variation.kinds), variation.number)
         if key not in self._versions:
             self._versions[key] = SoundSteps(
-                self.name, self._files, self._clips, self.hearing, self.sample_shape, (self, variation)
+                self.name, self.files, self._clips, self.hearing, self.sample_shape, (self, variation)
             )
         return self._versions[key]
 

@@ -65,10 +65,9 @@ class SpooledSteps(Steps):
         offsets = (indices - self.bounds[streams]) * self._advance
         for start, stop in pairwise([0, *breaks, len(indices)] if len(indices) else []):
             values = self._spool.read(int(streams[start]), int(offsets[start]), int(offsets[stop - 1]) + self._size)
-            shape, strides = (len(values) - self._size + 1, self._size), values.strides * 2
-            steps[start:stop] = np.ndarray(shape, values.dtype, values, 0, strides)[
-                offsets[start:stop] - offsets[start]
-            ]
+            # As sliding_window_view, which would take longer than the read.
+            windows = np.ndarray((len(values) - self._size + 1, self._size), self.dtype, values, 0, values.strides * 2)
+            steps[start:stop] = windows[offsets[start:stop] - offsets[start]]
         return steps.reshape(len(indices), *self.sample_shape)
 
     def locate(self, index: int) -> str:
@@ -101,6 +100,9 @@ class TableSteps(Steps):
         self.is_from_table, self.columns, self.left_out_columns = True, windows.columns, windows.left_out_columns
         self.set_lengths(np.unique(windows.ties.recordings, return_counts=True)[1])
         self.is_bare = self.stream_count == 1
+        # A row's place begins with its file, if the tables are a folder's.
+        files = (windows.locate(first).rpartition(", row")[0] for first in self.bounds[:-1].tolist())
+        self.files = list(filter(None, files))
 
     def take(self, indices: Array) -> Array:
         return self.windows.take(indices)

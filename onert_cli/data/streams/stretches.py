@@ -24,9 +24,8 @@ class Cut:
 
     def steps(self, stretches: Array) -> Array:
         """[stretches, length]"""
-        return np.asarray(
-            self.starts[stretches, None] + np.minimum(np.arange(self.length), self.sizes[stretches, None] - 1)
-        )
+        offsets = np.minimum(np.arange(self.length), self.sizes[stretches, None] - 1)
+        return np.asarray(self.starts[stretches, None] + offsets)
 
     def are_real(self, stretches: Array) -> Array:
         return np.asarray(np.arange(self.length) < self.sizes[stretches, None])
