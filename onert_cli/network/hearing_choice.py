@@ -6,7 +6,7 @@ from pathlib import Path
 from onert_cli.data.readers import Wanted
 from onert_cli.data.shapes import show, squeeze
 from onert_cli.data.sound import micro_features
-from onert_cli.data.sound.hearing import Hearing
+from onert_cli.data.sound.hearing import FrontEnd, Hearing
 from onert_cli.errors import DataError, UsageError
 from onert_cli.formats.input_metadata import AudioFormat
 from onert_cli.ir import Clamp, Operand, Shape
@@ -63,21 +63,28 @@ def _through_front_end(wanted: Wanted, operand: Operand, options: DataOptions, m
     asked = str(options.frontend)
     if options.sample_rate not in (None, micro_features.RATE):
         raise UsageError(f"--frontend {asked} works at {micro_features.RATE} Hz, so leave --sample-rate out.")
+    front_end: FrontEnd
     if (step_ms := MICRO_STEPS_MS.get(asked.lower())) is not None:
-        micro = micro_features.MicroFrontEnd(step_ms, gives_int8=operand.type == "int8")
-        frames = (_count_rows(wanted, micro_features.CHANNELS, asked) - 1) * micro.step + micro_features.FRAME
-        return Hearing("flags", micro_features.RATE, frames, front_end=micro)
-    if asked.lower() != OPEN_WAKE_WORD and not os.path.isdir(asked):
+        rows = _count_rows(wanted, micro_features.CHANNELS, asked)
+        front_end = micro_features.MicroFrontEnd(step_ms, gives_int8=operand.type == "int8")
+    elif asked.lower() == OPEN_WAKE_WORD or os.path.isdir(os.path.expanduser(asked)):
+        rows = _count_rows(wanted, open_wake_word.WIDTH, asked)
+        front_end = open_wake_word.OpenWakeWord(_shared_models(asked, model))
+    else:
         raise UsageError(
             f"--frontend takes {', '.join(MICRO_STEPS_MS)}, {OPEN_WAKE_WORD} or the folder of openWakeWord's two "
             f"models, not '{asked}'."
         )
-    frames = open_wake_word.OpenWakeWord.frames_for(_count_rows(wanted, open_wake_word.WIDTH, asked))
-    # A folder may happen to have the front end's name.
-    folders = [model.parent, Path(asked)] if asked.lower() == OPEN_WAKE_WORD else [Path(asked)]
+    return Hearing("flags", micro_features.RATE, front_end.frame + (rows - 1) * front_end.step, front_end=front_end)
+
+
+def _shared_models(asked: str, model: Path) -> Path:
+    """The folder of openWakeWord's two, which may happen to have the front end's name."""
+    named = Path(os.path.expanduser(asked))
+    folders = [model.parent, named] if asked.lower() == OPEN_WAKE_WORD else [named]
     for folder in folders:
         if all(os.path.isfile(folder / name) for name in open_wake_word.FILES):
-            return Hearing("flags", open_wake_word.RATE, frames, front_end=open_wake_word.OpenWakeWord(folder))
+            return folder
     raise DataError(
         f"openWakeWord's {' and '.join(open_wake_word.FILES)} are not both in {folders[0].absolute()}. Put them "
         "there, or give their folder as --frontend."

@@ -20,7 +20,7 @@ from onert_cli.ir import Array, Shape
 from onert_cli.network.machine import BATCH_SIZE, Machine
 from onert_cli.network.network import Network
 
-RATE, WIDTH = 16000, 96
+WIDTH = 96
 FILES = ("melspectrogram.tflite", "embedding_model.tflite")
 # The runtime takes 80 ms at a time, with 30 ms of what came before. The mel model's floor follows each such chunk.
 _STEP, _CHUNK = 1280, 1760
@@ -44,29 +44,26 @@ class OpenWakeWord:
         length = _MELS_IN_AN_EMBEDDING + (_AT_ONCE - 1) * _MELS_IN_A_STEP
         return _Model(self._folder / FILES[1], (1, length, _MEL_BANDS, 1), _AT_ONCE * WIDTH)
 
-    @staticmethod
-    def frames_for(embeddings: int) -> int:
-        return (embeddings + _CHUNKS_IN_AN_EMBEDDING - 2) * _STEP + _CHUNK
-
     def features(self, windows: Array) -> Array:
-        return np.stack([self._embed(window) for window in as_integers(windows).astype(np.float32)])
+        return np.stack([self._embed(window) for window in windows])
 
     def stream(self, blocks: Iterable[Array]) -> Iterator[Array]:
         for stretch in whole_frames(blocks, self.frame, _STEP):
-            mels = self._mel_frames(as_integers(stretch).astype(np.float32))[-_MELS_IN_AN_EMBEDDING % _MELS_IN_A_STEP :]
+            mels = self._mel_frames(stretch)
             count = (len(mels) - _MELS_IN_AN_EMBEDDING) // _MELS_IN_A_STEP + 1
             mels = np.pad(mels, [(0, -count % _AT_ONCE * _MELS_IN_A_STEP), (0, 0)])
             stretches = sliding_window_view(mels, self._several.shape[1], 0).swapaxes(1, 2)
             yield self._several.run(stretches[:: _AT_ONCE * _MELS_IN_A_STEP]).reshape(-1, WIDTH)[:count]
 
     def _mel_frames(self, sound: Array) -> Array:
-        return self._mels.run(sliding_window_view(sound, _CHUNK)[::_STEP]).reshape(-1, _MEL_BANDS) / 10 + 2
+        """Without the first few, since each embedding is of the newest frames."""
+        chunks = sliding_window_view(as_integers(sound).astype(np.float32), _CHUNK)[::_STEP]
+        mels = self._mels.run(chunks).reshape(-1, _MEL_BANDS) / 10 + 2
+        return mels[-_MELS_IN_AN_EMBEDDING % _MELS_IN_A_STEP :]
 
     def _embed(self, window: Array) -> Array:
-        mels = self._mel_frames(window)
-        stretches = sliding_window_view(mels, _MELS_IN_AN_EMBEDDING, 0).swapaxes(1, 2)
-        # Each embedding is of the newest frames.
-        return self._embeddings.run(stretches[-_MELS_IN_AN_EMBEDDING % _MELS_IN_A_STEP :: _MELS_IN_A_STEP])
+        stretches = sliding_window_view(self._mel_frames(window), _MELS_IN_AN_EMBEDDING, 0).swapaxes(1, 2)
+        return self._embeddings.run(stretches[::_MELS_IN_A_STEP])
 
 
 class _Model:

@@ -49,18 +49,19 @@ class StreamOpener(DataOpener):
         listening = self._listening
         front_end = options.frontend or (listening.front_end if listening else None)
         hearing = super()._choose_hearing(port, wanted, replace(options, frontend=front_end))
-        if hearing.channels != 1 or hearing.frames is None or hearing.rate is None:
-            raise DataError(
-                f"A stream of sound is mono, and needs a rate. Give that of '{port.name}' as --sample-rate."
-            )
+        frames, rate = hearing.frames, hearing.rate
+        if hearing.channels != 1 or frames is None:
+            raise DataError(f"Sound files make mono streams, which '{port.name}' does not take. Give it arrays.")
+        if rate is None:
+            raise DataError(f"A stream of sound needs a rate. Give that of '{port.name}' as --sample-rate.")
         if front_end and options.frontend is None:
             hearing = replace(hearing, origin="metadata" if listening and listening.manifest else "family")
-        frames, rate, made = hearing.frames or 0, hearing.rate or 0, hearing.front_end
-        hop = frames if made is None else frames - made.frame + made.step
-        if made is not None and not make_explicit(self._file.model).needs_streams:
-            # Its application slides it along, and has heard a whole window of silence before the first clip.
-            hop, context = made.step, frames // made.step * made.step
-        else:
-            context = 0
         before, after = (round(seconds * rate) for seconds in (SILENCE if listening else (0, 0)))
-        return replace(hearing, hop=hop, silence=(before + context, after))
+        if (made := hearing.front_end) is None:
+            hop = frames
+        elif make_explicit(self._file.model).needs_streams:
+            hop = frames - made.frame + made.step
+        else:
+            # Its application slides it along, and has heard a whole window of silence before the first clip.
+            hop, before = made.step, before + frames // made.step * made.step
+        return replace(hearing, hop=hop, silence=(before, after))

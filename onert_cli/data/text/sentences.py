@@ -87,11 +87,8 @@ def read_sentences(given: Given, wanted: Wanted) -> Sentences:
 
 
 def _texts_of(given: Any) -> list[Any] | None:
-    if not isinstance(given, list | tuple) and getattr(getattr(given, "dtype", None), "kind", "") not in (
-        "U",
-        "O",
-        "T",
-    ):
+    could_be_texts = getattr(getattr(given, "dtype", None), "kind", None) in ("U", "O", "T") and np.ndim(given) == 1
+    if not could_be_texts and not isinstance(given, list | tuple):
         return None
     return list(given) if isinstance(next(iter(given), None), str) else None
 

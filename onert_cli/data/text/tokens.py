@@ -38,8 +38,10 @@ class Tokens:
     def remarks(self) -> tuple[list[str], list[str]]:
         """Notes and warnings."""
         name, count = self.sentences.name, len(self.sentences)
-        cut = [f"{name}: {self._cut:,} of {count:,} sentences are cut at the model's {self.length:,} tokens."]
-        notes, warnings = cut * (0 < self._cut <= _MANY_CUT * count), cut * (self._cut > _MANY_CUT * count)
+        notes, warnings = list[str](), list[str]()
+        if self._cut:
+            cut = f"{name}: {self._cut:,} of {count:,} sentences are cut at the model's {self.length:,} tokens."
+            (warnings if self._cut > _MANY_CUT * count else notes).append(cut)
         if self._unknown > _MANY_UNKNOWN * self._total:
             warnings.append(
                 f"{self._unknown / self._total:.0%} of the words in {name} are not in the model's vocabulary, so it "
