@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import onert_cli
@@ -51,6 +52,7 @@ def test_every_usual_form_gives_the_same_chats(tmp_path, name, text, encoding):
     [
         ("{'prompt': 'a'}", "this is not JSON"),
         ('{"prompt": "a", "reply": "b"}', "it has 'prompt', 'reply', and needs 'prompt' and 'completion'"),
+        ('{"prompt": "a", "completion": NaN}', "it has 'prompt', and needs"),
         ('{"prompt": "a", "completion": " "}', "an answer is empty"),
         ('{"prompt": "a", "completion": {"b": 1}}', "its 'completion' should be text"),
         ('{"prompt": "\\ud83d", "completion": "b"}', "half of a character"),
@@ -73,6 +75,18 @@ def test_every_part_of_a_question_is_kept_and_other_keys_are_named(tmp_path):
     assert [each.content for each in next(read_samples([record])).messages] == ["s", "a\n\nb\n\nc", "0.5"]
     warnings = onert_cli.evaluate(exported(tmp_path), [{"text": "a", "response": "b", "label": 0, "id": 1}])["warnings"]
     assert warnings[0] == "the samples: the model does not see 'response', 'label'."
+
+
+def test_records_from_pandas_have_nan_for_nothing_and_arrays_for_lists():
+    turns = np.array([MESSAGES[0] | {"weight": None}, MESSAGES[1] | {"weight": np.nan, "thinking": "Hm"}])
+    samples = list(read_samples([PAIR | {"input": np.nan, "ids": np.arange(2)}, {"messages": turns, "prompt": np.nan}]))
+    assert [(each.messages, each.unused) for each in samples] == [(CHAT, ["ids"]), (CHAT, ["thinking"])]
+
+
+def test_no_column_hides_another(tmp_path):
+    (tmp_path / "a.csv").write_text("prompt,completion,completion\na,b,c\n")
+    with pytest.raises(DataError, match="two columns called 'completion'"):
+        list(read_samples(tmp_path / "a.csv"))
 
 
 def test_a_stop_in_a_template_is_one_token_of_sentence_pieces(tmp_path):

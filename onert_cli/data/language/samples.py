@@ -1,12 +1,16 @@
 """Reads chats and texts from JSON lines, a JSON list, a table, text files or Python."""
 
 import json
+import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from onert_cli import limits
 from onert_cli.data.readers import Given, is_table
@@ -30,6 +34,7 @@ _ROLES = {
 _CHAT, _ROLE, _CONTENT = ("messages", "conversations", "conversation"), ("role", "from"), ("content", "value")
 _PROMPT, _COMPLETION = ("prompt", "instruction", "question", "input"), ("completion", "response", "output", "answer")
 _SYSTEM, _CONTEXT = (SYSTEM, "system_prompt"), ("question", "input", "context")
+_IN_A_MESSAGE = (*_ROLE, *_CONTENT, "weight")
 # Nobody expects these to be trained on.
 _ABOUT_A_RECORD = re.compile(r"(.*_)?(u?u?id|idx|index|source|category|split|lang(uage)?|url|date|meta(data)?)")
 _STARTS_AS_RECORDS = re.compile(r'\s*\{\s*"(messages|prompt|instruction|text)"\s*:')
@@ -134,9 +139,11 @@ def _json_records(path: Path) -> Iterator[tuple[str, Any]]:
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
     with open_wordy_rows(path) as (_, rows):
-        header = next(rows, None)
-        for row in rows if header else ():
-            assert header is not None
+        if (header := next(rows, None)) is None:
+            return
+        if twice := [name for name, count in Counter(header.cells).items() if name and count > 1]:
+            raise DataError(f"{path} has two columns called {twice[0][:40]!r}. Rename or delete one.")
+        for row in rows:
             if any(row.cells[len(header.cells) :]):
                 raise DataError(f"{path}, row {row.number}: it has more cells than headings. Quote its text.")
             yield f"row {row.number:,}", {name: row.cell(at) for at, name in enumerate(header.cells)}
@@ -155,9 +162,18 @@ def _parse(name: str, records: Iterable[tuple[str, Any]], text_column: str | Non
 
 
 def _key(record: Mapping[Any, Any], names: Sequence[str]) -> str | None:
-    """Tables and merged data sets give every record all the keys, with null where it has none."""
-    keys = {str(key).strip().lower(): key for key, value in record.items() if value is not None}
+    keys = {str(key).strip().lower(): key for key in _present(record)}
     return next((keys[name] for name in names if name in keys), None)
+
+
+def _present(record: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Merged data sets give every record all the keys, with null where it has none. pandas has NaN and arrays."""
+    plain = {key: each.tolist() if isinstance(each, np.ndarray | np.generic) else each for key, each in record.items()}
+    return {key: each for key, each in plain.items() if not _is_missing(each)}
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _as_sample(place: str, record: Any, text_column: str | None) -> Sample:
@@ -165,6 +181,7 @@ def _as_sample(place: str, record: Any, text_column: str | None) -> Sample:
         record = {text_column or "text": record} if isinstance(record, str) else {"messages": record}
     if not isinstance(record, Mapping):
         raise DataError(f"it should be an object with {_FORMS}.")
+    record = _present(record)
     left = dict(record)
 
     def take(names: Sequence[str]) -> tuple[str, Any] | None:
@@ -177,8 +194,17 @@ def _as_sample(place: str, record: Any, text_column: str | None) -> Sample:
         raise DataError(f"it has {keys}, and needs {repr(text_column) if text_column else _FORMS}.")
     elif not (sample := Sample(place, text=_text(*found))).text.strip():
         raise DataError(f"its '{found[0]}' is empty.")
-    unused = (str(key) for key, value in left.items() if value not in (None, "", []) and not text_column)
-    return replace(sample, unused=[key for key in unused if not _ABOUT_A_RECORD.fullmatch(key.lower())])
+    if text_column:
+        return sample
+    messages = (each for key, value in record.items() if key not in left and _is_chat(value) for each in value)
+    in_messages = (key for each in messages for key in _filled_keys(each) if key.strip().lower() not in _IN_A_MESSAGE)
+    return replace(sample, unused=[*_filled_keys(left), *in_messages])
+
+
+def _filled_keys(record: Mapping[Any, Any]) -> list[str]:
+    """Those that could be meant for training."""
+    keys = (str(key) for key, value in _present(record).items() if not isinstance(value, Sized) or len(value))
+    return [key for key in keys if not _ABOUT_A_RECORD.fullmatch(key.lower())]
 
 
 def _chat(take: Callable[[Sequence[str]], tuple[str, Any] | None]) -> list[Message]:
@@ -202,7 +228,7 @@ def _messages(key: str, given: Any) -> list[Message]:
     if not isinstance(given, list | tuple) or not all(isinstance(each, Mapping) for each in given):
         raise DataError(f"its '{key}' should be a list of objects with 'role' and 'content'.")
     messages = []
-    for each in given:
+    for each in map(_present, given):
         role = str(each.get(_key(each, _ROLE)))
         if each.get("tool_calls") or role.lower() not in _ROLES:
             what = "calls a tool" if each.get("tool_calls") else f"has the role {role[:40]!r}"
