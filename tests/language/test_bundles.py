@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 
+import litert_lm
 import numpy as np
 import pytest
 import sentencepiece
@@ -19,6 +20,7 @@ from tests.language.support import (
     BOT,
     CHATS,
     END,
+    ROOM,
     START,
     TABLE,
     TEMPLATE,
@@ -80,6 +82,21 @@ def test_a_template_that_litert_lm_cannot_render_gets_a_warning(tmp_path):
         return any("--no-template" in each for each in result["warnings"])
 
     assert [warns(TEMPLATE.replace(".strip()", form)) for form in (" | trim", "[0].text")] == [True, False]
+
+
+@pytest.mark.parametrize(("opening", "starts"), [("{{ bos_token }}", 1), ("<s>", 2)])
+def test_litert_lm_sends_as_many_start_tokens_as_were_trained_on(tmp_path, opening, starts):
+    template = TEMPLATE.replace("{{ bos_token }}", opening).replace(".strip()", "[0].text")
+    model = bundled(tmp_path, stated=metadata(template, max_num_tokens=ROOM))
+    output = onert_cli.fit(model, [{"prompt": "a", "completion": "be"}], epochs=30, lr=0.03)["output"]
+    with (
+        litert_lm.Engine(output, cache_dir=":nocache") as engine,
+        engine.create_conversation(sampler_config=litert_lm.SamplerConfig(top_k=1)) as chat,
+    ):
+        answer, count = str(chat.send_message("a", max_output_tokens=4)), chat.token_count
+    dialect, prompt = choose_dialect(read_model(model), None), [START] * starts + [USER, *spelt("a"), END, 10, BOT]
+    assert (answer, count, dialect.prompt("a")) == ("be", len([*prompt, *spelt("be"), END]), prompt)
+    assert [each for part in dialect.text("<s>a") for each in part] == [START] * (starts - 1) + [97]
 
 
 def test_a_gemma_with_no_template_gets_the_runtime_s(tmp_path):

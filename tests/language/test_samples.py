@@ -112,6 +112,7 @@ def tokens_of(folder, template, *turns):
         TEMPLATE,
         TEMPLATE.replace("{{ m.content.strip() }}", "{%- generation -%}{{ m.content }}{% endgeneration %}"),
         TEMPLATE.replace("m.content.strip()", "m.content[0].text"),
+        TEMPLATE.replace("{{ bos_token }}", "<s>{{ bos_token }}"),
         TEMPLATE.replace("<|end|>", "{{ eos_token }}") + "{{ strftime_now('%Y')[:0] }}",
     ],
 )

@@ -27,6 +27,8 @@ class Dialect:
     stops: Sequence[Sequence[int]]
     # "metadata" or "flags".
     origin: str
+    # A bundle's runtime sends the start token before any prompt, even one that begins with it.
+    always_starts: bool
 
     @property
     def end_of_text(self) -> list[int]:
@@ -55,19 +57,32 @@ class Dialect:
         """How many of the last tokens are a stop."""
         return max((len(stop) for stop in self.stops if list(ids[-len(stop) :]) == list(stop)), default=0)
 
-    def started(self, ids: list[int]) -> list[int]:
-        return ids if ids[: len(self.start)] == list(self.start) else [*self.start, *ids]
+    def _first_prompt(self, rendered: str) -> list[int]:
+        """With the start token."""
+        rest = self._without_start(rendered)
+        return [*self.start] * (2 if self.always_starts and rest != rendered else 1) + self._encode(rest)
+
+    def _without_start(self, text: str) -> str:
+        """It goes in by its id, since SentencePiece would spell it out."""
+        return text.removeprefix(self.tokenizer.spell(self.start))
+
+    @cached_property
+    def _starts_twice(self) -> bool:
+        return self.prompt("a")[: 2 * len(self.start)] == [*self.start] * 2
 
     def prompt(self, text: str) -> list[int]:
         """With plain ids."""
-        return self.started(self._encode(self.template.render([[Message(USER, text)]])[0]))
+        return self._first_prompt(self.template.render([[Message(USER, text)]])[0])
 
     def text(self, text: str) -> Iterator[list[int]]:
-        """In parts, without a start or an end."""
-        start = 0
+        """In parts, without a start or an end. A chat that is written out gets the tokens that it would as a chat."""
+        if start := len(text) - len(self._without_start(text)):
+            yield list(self.start) if self._starts_twice else []
         while start < len(text):
             cut = _LINE_START.search(text, start + _CHARACTERS_AT_ONCE)
-            yield self.tokenizer.encode(text[start : (start := cut.start() if cut else len(text))])
+            end = cut.start() if cut else len(text)
+            yield self.tokenizer.encode(text[start:end])
+            start = end
 
     def chats(self, chats: Sequence[Chat]) -> Iterator[list[int]]:
         """A runtime encodes each prompt by itself, and the model's own tokens follow. So do these."""
@@ -78,10 +93,8 @@ class Dialect:
                 raise RefusedChatError("the chat template does not give each earlier answer once", index)
             ids: list[int] = []
             for prompt, answer in zip(prompts, answers, strict=True):
-                given = self._encode(prompt)
-                if not ids:
-                    given = self.started(given)
-                elif given[: len(self.end_of_answer)] == self.end_of_answer:
+                given = self._encode(prompt) if ids else self._first_prompt(prompt)
+                if ids and given[: len(self.end_of_answer)] == self.end_of_answer:
                     given = given[len(self.end_of_answer) :]
                 ids += (~each for each in given)
                 ids += self.tokenizer.encode(answer if isinstance(self.template, Verbatim) else answer.strip())

@@ -40,9 +40,11 @@ class Sequences:
         self._has_chats, self._unused = False, dict[str, None]()
         for group in _grouped(samples):
             self._add_group(group)
+        if self._too_long and not self.places:
+            lengths = _some(self._too_long)
+            raise DataError(f"Every sample of {name} is longer than the model's {room:,} tokens: {lengths}.")
         if not self.places:
-            cause = f"is longer than the model's {room:,} tokens: {_some(self._too_long)}" if self._too_long else ""
-            raise DataError(f"Every sample of {name} {cause}." if cause else f"{name} holds no samples.")
+            raise DataError(f"{name} holds no samples.")
         self.label_counts, self.longest = np.array(self._label_counts), int(self._rows.lengths.max()) - 1
 
     def _add_group(self, samples: Sequence[Sample]) -> None:
@@ -64,7 +66,6 @@ class Sequences:
     def _add_text(self, sample: Sample) -> None:
         dialect, start = self.dialect, np.array(self.dialect.start, np.int32)
         ids = np.concatenate([np.array(each, np.int32) for each in dialect.text(sample.text)])
-        ids = ids[len(start) :] if np.array_equal(ids[: len(start)], start) else ids
         if not dialect.stop_in(ids[-8:].tolist()):
             ids = np.append(ids, np.array(dialect.end_of_text, np.int32))
         if not sample.is_file and len(start) + len(ids) - 1 <= self.room:

@@ -52,7 +52,7 @@ def choose_dialect(file: ModelFile, given: PathLike | None) -> Dialect:
             raise DataError(f"--tokenizer {given} holds no language model.")
     if isinstance(bundle, LanguageBundle):
         tokenizer = _bundled_tokenizer(bundle) if path is None else _read_tokenizer(path)
-        return _dialect(tokenizer, read_language_metadata(bundle), str(bundle.path), origin)
+        return _dialect(tokenizer, read_language_metadata(bundle), str(bundle.path), origin, is_bundled=True)
     if (path := path or tokenizer_beside(file)) is None:
         raise UsageError(
             f"{file.name} is a language model with no {' or '.join(_TOKENIZERS)} beside it. Give its tokenizer, or the "
@@ -62,7 +62,8 @@ def choose_dialect(file: ModelFile, given: PathLike | None) -> Dialect:
     settings, template = (
         next((each for folder in folders if (each := folder / name).is_file()), None) for name in (_SETTINGS, _TEMPLATE)
     )
-    return _dialect(tokenizer, _as_exported(tokenizer, settings, template), str(template or settings), origin)
+    metadata = _as_exported(tokenizer, settings, template)
+    return _dialect(tokenizer, metadata, str(template or settings), origin, is_bundled=False)
 
 
 def _read_tokenizer(path: Path) -> ReversibleTokenizer:
@@ -106,7 +107,9 @@ def _spelling(stated: object) -> str:
     return stated if isinstance(stated, str) else ""
 
 
-def _dialect(tokenizer: ReversibleTokenizer, metadata: LanguageMetadata, name: str, origin: str) -> Dialect:
+def _dialect(
+    tokenizer: ReversibleTokenizer, metadata: LanguageMetadata, name: str, origin: str, is_bundled: bool
+) -> Dialect:
     def ids(token: Token) -> list[int]:
         if not isinstance(token, str):
             return [each for each in token if each >= 0]
@@ -121,4 +124,4 @@ def _dialect(tokenizer: ReversibleTokenizer, metadata: LanguageMetadata, name: s
         template = JinjaTemplate.open(metadata.template, name, end, metadata.is_rendered_by_runtime)
     elif metadata.affixes:
         template = AffixTemplate(metadata)
-    return Dialect(tokenizer, template, ids(metadata.start), stops, origin)
+    return Dialect(tokenizer, template, ids(metadata.start), stops, origin, always_starts=is_bundled)
