@@ -190,7 +190,9 @@ def _like(layout: Layout, first: Layout) -> Layout:
 def _tell_order(layout: Layout, wanted: Wanted) -> Iterator[str]:
     """A model file names no columns, so only the user can see that a table has them in another order."""
     if len(layout.headings) > 1 and not wanted.table.columns and not wanted.usual_columns:
-        listed = ", ".join(name[:40] for name in layout.headings[:12]) + ", ..." * (len(layout.headings) > 12)
+        listed = ", ".join(name[:40] for name in layout.headings[:12])
+        if len(layout.headings) > 12:
+            listed += f" and {len(layout.headings) - 12:,} more"
         yield f"{layout.path}: the model gets the columns in this order: {listed}."
 
 
