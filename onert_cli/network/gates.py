@@ -2,8 +2,9 @@
 
 import operator
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from onert_cli.data.classes import find_class
 from onert_cli.data.dataset import Dataset
@@ -22,6 +23,16 @@ _FORM = re.compile(
 )
 # Counts of the samples that a baseline answers otherwise.
 _CHANGES = ("better", "worse")
+# What a figure of the whole is called for one class.
+_FOR_A_CLASS = {"accuracy": "recall", "map": "ap", "miou": "iou"}
+
+
+class _Class(NamedTuple):
+    row: ClassRow
+    # Whether it has samples, scored or in training.
+    occurs: bool
+    # The baseline's row for it, if there is one.
+    old: ClassRow | None
 
 
 @dataclass(frozen=True)
@@ -55,28 +66,46 @@ class Gate:
             raise UsageError(f"--require '{text}': give the margin in the units of {metric}, without %.")
         return cls(text.strip(), metric, match[2], match[3], bound, is_relative)
 
-    def measure(self, score: Score, rows: Sequence[ClassRow], trained: Collection[str]) -> float | None:
-        """None when a class has no sample, or no prediction, to measure it on. `rows` has every class."""
-        outputs = score.get("outputs", {})
-        whole = score if self.subject is None else outputs.get(self.subject)
-        if whole is not None and self.metric in whole:
-            return figures(whole)[self.metric]
-        metric = {"accuracy": "recall", "map": "ap", "miou": "iou"}.get(self.metric, self.metric)
-        every = rows
+    def of_whole(self, score: Score) -> dict[str, float | None]:
+        """The figures of the model, or of the output that it names."""
+        whole = score if self.subject is None else score.get("outputs", {}).get(self.subject)
+        return {} if whole is None else figures(whole)
+
+    @property
+    def class_metric(self) -> str:
+        return self.metric if self.subject is None else _FOR_A_CLASS.get(self.metric, self.metric)
+
+    def choose(self, classes: Sequence[_Class]) -> list[_Class]:
+        """Those that it is about."""
+        classes = [each for each in classes if self.class_metric in each.row]
         if self.subject is None:
-            rows = [row for row in rows if row["samples"] or row["name"] in trained]
+            chosen = [each for each in classes if each.occurs]
         else:
-            named = find_class(class_name(self.subject), [row["name"] for row in rows])
-            rows = [rows[place] for place in named] or [row for row in rows if str(row["index"]) == self.subject]
-        if not rows or not any(metric in row for row in every):
+            named = find_class(class_name(self.subject), [each.row["name"] for each in classes])
+            numbered = [each for each in classes if str(each.row["index"]) == self.subject]
+            chosen = [classes[place] for place in named] or numbered
+        if not chosen:
             about = f" for '{self.subject}'" if self.subject else ""
             need = " It needs a negative recording of 30 seconds or more." * self.metric.endswith("per_hour")
             raise UsageError(
-                f"--require '{self.text}': this model and these labels give no {self.metric}{about}.{need}"
+                f"--require '{self.text}': this model and these labels give no {self.class_metric}{about}.{need}"
             )
-        values = [value for row in rows if (value := figures(row).get(metric)) is not None and row["samples"]]
-        worst = min if self.comparison.startswith(">") else max
-        return worst(values) if len(values) == len(rows) else None
+        return chosen
+
+    def of_class(self, row: ClassRow | None) -> float | None:
+        """None when the class has no sample, or no prediction, to measure it on."""
+        return figures(row).get(self.class_metric) if row and row["samples"] else None
+
+    def verdict(self, value: float | None, old: float | None = None, subject: str | None = None) -> GateVerdict:
+        """`old` is the baseline's figure. One that it does not have cannot have got worse."""
+        if not self.is_relative:
+            return GateVerdict(require=self.text, value=value, passed=self._holds(value, self.bound))
+        bound = None if old is None else round(old + self.bound, 12)
+        passed = bound is None or self._holds(value, bound)
+        return GateVerdict(require=self.text, value=value, passed=passed, bound=bound, subject=self.subject or subject)
+
+    def _holds(self, value: float | None, bound: float) -> bool:
+        return value is not None and _COMPARISONS[self.comparison](round(value, 12), bound)
 
 
 def apply_gates(
@@ -87,48 +116,41 @@ def apply_gates(
     baseline: Comparison | None = None,
 ) -> list[GateVerdict]:
     """A condition on every class covers those of the `training` data too, whether or not they were scored."""
-    if not gates:
-        return []
-    rows, trained = [], set()
+    classes = list(_list_classes(score, tasks, training, baseline)) if gates else []
+    return [_apply(gate, score, classes, baseline) for gate in gates]
+
+
+def _list_classes(
+    score: Score, tasks: Sequence[Task], training: Dataset | None, baseline: Comparison | None
+) -> Iterator[_Class]:
     for place, task in enumerate(tasks):
-        scored = class_rows(score_of(task, score))
-        rows += [scored.get(index) or _unscored(task, index) for index in range(task.class_count)]
-        if training is not None and task.class_count:
-            counts = training.labels[place].class_counts(training.members)
-            trained |= {task.class_name(index) for index, count in enumerate(counts) if count}
-    return [
-        _against(gate, score, rows, baseline)
-        if baseline is not None and (gate.is_relative or gate.metric in _CHANGES)
-        else _verdict(gate, gate.measure(score, rows, trained), gate.bound)
-        for gate in gates
-    ]
+        if not task.class_count:
+            continue
+        counts = None if training is None else training.labels[place].class_counts(training.members)
+        rows = class_rows(score_of(task, score))
+        old_rows = {} if baseline is None else class_rows(score_of(task, baseline))
+        old_by_name = {row["name"]: row for row in old_rows.values()}
+        for index in range(task.class_count):
+            row, old = rows.get(index) or task.class_row(index, 0, 0, 0), old_rows.get(index)
+            # By index where the baseline has no such name, or several classes share one.
+            if old is None or old["name"] != row["name"]:
+                old = old_by_name.get(row["name"], old)
+            yield _Class(row, bool(row["samples"] or (counts is not None and counts[index])), old)
 
 
-def _verdict(gate: Gate, value: float | None, bound: float | None) -> GateVerdict:
-    """A figure that the baseline does not have cannot have got worse."""
-    passed = bound is None or (value is not None and _COMPARISONS[gate.comparison](round(value, 12), bound))
-    verdict = GateVerdict(require=gate.text, value=value, passed=passed)
+def _apply(gate: Gate, score: Score, classes: Sequence[_Class], baseline: Comparison | None) -> GateVerdict:
+    if baseline is not None and gate.metric in _CHANGES:
+        return gate.verdict(baseline["better"] if gate.metric == "better" else baseline["worse"])
+    if gate.metric in (whole := gate.of_whole(score)):
+        return gate.verdict(whole[gate.metric], None if baseline is None else gate.of_whole(baseline).get(gate.metric))
+    chosen = gate.choose(classes)
     if gate.is_relative:
-        verdict["bound"], verdict["subject"] = bound, gate.subject
-    return verdict
-
-
-def _against(gate: Gate, score: Score, rows: Sequence[ClassRow], baseline: Comparison) -> GateVerdict:
-    if gate.metric in _CHANGES:
-        return _verdict(gate, baseline["better"] if gate.metric == "better" else baseline["worse"], gate.bound)
-    old_rows = [row for each in baseline.get("outputs", {"": baseline}).values() for row in class_rows(each).values()]
-    # A condition on every class holds each to its own figure, not to the weakest's.
-    is_on_each = gate.subject is None and gate.metric not in score
-    subjects = [row["name"] for row in rows if row["samples"]] if is_on_each else []
-    verdicts = []
-    for own in [replace(gate, subject=subject) for subject in subjects] or [gate]:
-        value, old = own.measure(score, rows, ()), own.measure(baseline, old_rows, ())
-        verdicts.append(_verdict(own, value, None if old is None else round(old + gate.bound, 12)))
-    return min(verdicts, key=lambda verdict: verdict["passed"])
-
-
-def _unscored(task: Task, index: int) -> ClassRow:
-    return {"index": index, "name": task.class_name(index), "samples": 0, "recall": None, "precision": None, "f1": None}
+        # Each class is held to its own figure, not to the weakest's.
+        verdicts = (gate.verdict(gate.of_class(row), gate.of_class(old), row["name"]) for row, _, old in chosen)
+        return min(verdicts, key=lambda verdict: verdict["passed"])
+    values = [value for each in chosen if (value := gate.of_class(each.row)) is not None]
+    worst = min if gate.comparison.startswith(">") else max
+    return gate.verdict(worst(values) if len(values) == len(chosen) else None)
 
 
 def explain_failures(verdicts: Sequence[GateVerdict]) -> str | None:

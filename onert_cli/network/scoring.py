@@ -7,6 +7,7 @@ from itertools import zip_longest
 from statistics import fmean
 
 from onert_cli.data.dataset import Dataset
+from onert_cli.data.source import original
 from onert_cli.errors import DivergedError
 from onert_cli.events import Events
 from onert_cli.executor.executor import Executor
@@ -17,6 +18,7 @@ from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.results import Score
 from onert_cli.tasks.base import Outcome, Tally, Task
+from onert_cli.tasks.dense import BINARY, CATEGORICAL
 
 # Larger is better: the tasks' quality, then the negated loss.
 Merit = tuple[float, float]
@@ -75,10 +77,24 @@ def score_network(
     progress = partial(events.progress, activity)
     scores = score(network, network.executor(machine), dataset, machine.batch_size, progress, record)
     if not math.isfinite(scores["loss"] or 0):
-        raise DivergedError(
-            f"{activity}: the loss is {scores['loss']}, so the model gives NaN or infinity on this data."
-        )
+        raise DivergedError(f"{activity}: the loss is {scores['loss']}. {_explain_loss(network, machine, dataset)}")
     return scores
+
+
+def _explain_loss(network: Network, machine: Machine, dataset: Dataset) -> str:
+    """Finds the first sample whose loss is not finite."""
+    source, indices = original(dataset.feeds[0].source), iter(dataset.answer_indices().tolist())
+    for outcomes in outcomes_of(network, network.executor(machine), dataset, machine.batch_size):
+        for losses, index in zip(zip(*(each.losses for each in outcomes), strict=True), indices, strict=False):
+            for task, loss in zip(network.tasks, losses, strict=True):
+                if loss == math.inf and task.loss in (CATEGORICAL, BINARY):
+                    return (
+                        f"The model rules out the label of {source.locate(index)}, with an infinite logit that no "
+                        "training can move. Correct that label, or remove the sample."
+                    )
+                if not math.isfinite(loss):
+                    return f"The model gives NaN or infinity on this data, first for {source.locate(index)}."
+    return "The model gives NaN or infinity on this data."
 
 
 def combine(tasks: Sequence[Task], tallies: Sequence[Tally]) -> Score:

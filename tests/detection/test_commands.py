@@ -41,6 +41,11 @@ def test_the_score_is_pycocotools_on_literts_detections(shapes):
         onert_cli.evaluate(SHAPES, *data_of(folder), require="ap>0.99")
 
 
+def test_a_gate_on_accuracy_is_refused(shapes):
+    with pytest.raises(UsageError, match="give no accuracy"):
+        onert_cli.evaluate(SHAPES, *data_of(shapes(24, size=64)), require="accuracy>=0.5")
+
+
 def test_predict_gives_literts_boxes(shapes, tmp_path):
     folder = shapes(24, size=64)
     found = onert_cli.predict(SHAPES, folder / "images", draw=tmp_path / "drawn")["detections"]
