@@ -114,6 +114,11 @@ class Segmentation(Classification):
         overlaps = [row["iou"] or 0.0 for row in others if row["samples"]]
         return fmean(overlaps) > _LEAST_MEANINGFUL_IOU if overlaps else super().beats_guessing(score)
 
+    def check_validation(self, score: Score) -> list[str]:
+        if score["confusion"]:
+            return []
+        return ["Every pixel of the validation masks is ignored or void. Raise --val-split, or give --val-data."]
+
     def check_collapse(self, score: Score) -> list[str]:
         lost = [f"'{row['name']}'" for row in score["per_class"] if row["samples"] and row["precision"] is None]
         vanished = f"'{self.port.name}' never answers {', '.join(lost[:5])}, which the masks have."

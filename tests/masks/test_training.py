@@ -8,7 +8,7 @@ from PIL import Image
 
 import onert_cli
 from onert_cli.backends.train.losses import LOSSES, Loss, LossFunction
-from onert_cli.errors import RejectedError
+from onert_cli.errors import DataError, RejectedError
 from tests.masks.support import COLOURS, SIDE, blocks, knowing, litert_masks, mean_iou, save_pairs, segmenter
 from tests.support.detectors import with_segmenter_metadata
 from tests.support.samples import stored
@@ -100,6 +100,13 @@ def test_ignored_pixels_teach_nothing(tmp_path):
         onert_cli.fit(model, pictures, masks, tmp_path / name, optimizer="sgd", lr=1e-5, epochs=1, keep="last")
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert any((stored(tmp_path / "a")[name] != values).any() for name, values in stored(model).items())
+
+
+def test_validation_masks_with_no_pixel_that_counts_are_refused(tmp_path):
+    masks = MASKS.copy()
+    masks[1:] = 255
+    with pytest.raises(DataError, match="Every pixel of the validation masks is ignored"):
+        onert_cli.fit(knowing().save(tmp_path / "m.tflite"), PICTURES, masks, val_split=0.1, epochs=1)
 
 
 def test_masks_follow_the_augmentation(tmp_path):
