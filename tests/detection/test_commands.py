@@ -151,6 +151,8 @@ def test_a_data_yaml_brings_its_validation_pictures(shapes, tmp_path):
         ("0.5,0.5,0.1", None, "line 1 has '0.5,0.5,0.1'"),
         ("", ssd_anchors() * 32, "line 2 has .* as shares of the picture's sides"),
         ("# order=zx", None, "line 1 has order=zx"),
+        ("# order=xy scale=1,1,1,1", None, "line 1 has scale=1,1,1,1"),
+        ("x_min,y_min,width,height", None, "line 1 has 'x_min,.*An anchor is x_center"),
     ],
 )
 def test_a_bad_file_of_anchors(first_line, rows, message, shapes, tmp_path):

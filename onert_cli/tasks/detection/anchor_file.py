@@ -33,7 +33,7 @@ def read_anchors(path: PathLike, count: int, usual: Coding) -> tuple[Array, Codi
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         where, cells = f"{path}, line {number}", re.findall(r"[^\s,;\"]+", line)
         if line.startswith("#"):
-            for name, value in re.findall(r"\b(order|scales|sizes)\s*=\s*([a-z]+|[^a-z]*)", line):
+            for name, value in _settings(line):
                 coding = _with_setting(coding or usual, name, value.strip(", "), where)
         elif not rows and sorted(letters := [*map(_letter, cells)]) == sorted(_HEADER_WORDS):
             order = [*map(letters.index, _HEADER_WORDS)]
@@ -48,8 +48,16 @@ def read_anchors(path: PathLike, count: int, usual: Coding) -> tuple[Array, Codi
     return np.array(rows, np.float32), coding
 
 
+def _settings(comment: str) -> list[tuple[str, str]]:
+    """Beside one that we know, an unknown name is misspelt. Any other comment may say what it likes."""
+    pairs = re.findall(r"\b([a-z_]+)\s*=\s*([a-z]+|[^a-z]*)", comment.lower())
+    return pairs if any(name in ("order", "scales", "sizes") for name, _ in pairs) else []
+
+
 def _letter(heading: str) -> str:
-    return re.sub(r"^(cent(er|re)|c)_?", "", heading.lower())[:1]
+    """None for a corner, such as x_min, which must not pass for a centre."""
+    heading = heading.lower()
+    return "" if "min" in heading else re.sub(r"^(cent(er|re)|c)_?", "", heading)[:1]
 
 
 def _numbers(cells: list[str]) -> list[float]:
