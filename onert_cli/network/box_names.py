@@ -35,22 +35,8 @@ class BoxNamer(ClassNamer):
             old = self._stated(detector)
             new = self._replacing(boxes, head.count)
             return replace(new, file=old.file if old else None), old.names if old else (), len(new.names)
-        count, known = detector.class_count + ((head and head.count) or 0), self.own_names(detector)
-        old_names, given = known.names if known else (), self._unused
-        if given is not None and len(given.names) == count:
-            known = given
-        elif given is not None and (known is None or known.origin != given.origin):
-            raise UsageError(f"--class-names has {plural(len(given.names), 'name')}, but there are {count} classes.")
-        if known and known.file and given is None and head is None and not has_any(boxes.used_names, known.names):
-            self._events.warn(f"{known.origin} has none of the data's classes, so it is taken for another model's.")
-            known = None
-        if known is None and len(boxes.class_names) == count and not are_indices(boxes.class_names, count):
-            say = self._events.note if boxes.has_order or count == 1 else self._events.warn
-            say(
-                f"The model does not name its classes, so they are taken to be {quote_some(boxes.class_names)}, in "
-                "that order. --class-names can give another."
-            )
-            known = ClassNames(boxes.class_names, boxes.name)
+        count, own = detector.class_count + ((head and head.count) or 0), self.own_names(detector)
+        known = self._known(own, boxes, count, adds_classes=head is not None)
         if known is None and head is not None:
             known = ClassNames(tuple(map(str, range(detector.class_count))), "the model")
         remedy = partial(self._remedy, known, head, count, len(boxes.class_names))
@@ -62,12 +48,32 @@ class BoxNamer(ClassNamer):
                 unknown = sum(not find_class(name, known.names) for name in boxes.used_names)
                 raise DataError(f"{error} {remedy(unknown) if unknown else ''}".strip()) from None
         names = name_classes(boxes.used_names, known, count, boxes.name, remedy)
+        if known is None:
+            return ClassNames(names), own.names if own else (), count
         # Added classes keep the order that the data gives them.
-        added = sorted(
-            names[len(known.names if known else names) :], key=lambda name: find_class(name, boxes.class_names)
+        kept = len(known.names)
+        added = sorted(names[kept:], key=lambda name: find_class(name, boxes.class_names))
+        return ClassNames((*names[:kept], *added), known.origin, known.file), own.names if own else (), count
+
+    def _known(self, own: ClassNames | None, boxes: "BoxSource", count: int, adds_classes: bool) -> ClassNames | None:
+        """What gives the classes their order: the flag, the model's `own` names, or else the data."""
+        given = self._unused
+        if given is not None and len(given.names) == count:
+            return given
+        if given is not None and (own is None or own.origin != given.origin):
+            raise UsageError(f"--class-names has {plural(len(given.names), 'name')}, but there are {count} classes.")
+        if own is not None:
+            if own.file is None or given is not None or adds_classes or has_any(boxes.used_names, own.names):
+                return own
+            self._events.warn(f"{own.origin} has none of the data's classes, so it is taken for another model's.")
+        if len(boxes.class_names) != count or are_indices(boxes.class_names, count):
+            return None
+        say = self._events.note if boxes.has_order or count == 1 else self._events.warn
+        say(
+            f"The model does not name its classes, so they are taken to be {quote_some(boxes.class_names)}, in "
+            "that order. --class-names can give another."
         )
-        names = (*names[: len(names) - len(added)], *added)
-        return ClassNames(names, known.origin if known else "", known.file if known else None), old_names, count
+        return ClassNames(boxes.class_names, boxes.name)
 
     def _replacing(self, boxes: "BoxSource", count: int | None) -> ClassNames:
         if (given := self._unused) is not None:

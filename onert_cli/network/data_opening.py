@@ -67,7 +67,8 @@ class DataOpener:
                 return dict(zip(wanted, open_items(for_all, list(wanted.values()), tokenize), strict=True))
             if self._sentences.takes(for_all, wanted):
                 return self._sentences.open(for_all, wanted)
-            data = _by_name(for_all, list(wanted)) or data
+            if len(wanted) > 1:
+                data = _by_name(for_all, list(wanted)) or data
         given = assign_inputs(model, data, flag)
         if missing := [f"'{port.name}'" for port in wanted if port not in given]:
             raise DataError(
@@ -113,10 +114,9 @@ def refuse_idle_flags(options: DataOptions, sources: Sequence[Source]) -> None:
 
 def labels_in_archive(data: Named, outputs: Sequence[Port]) -> Named:
     """Those that lie beside the samples in one .npz file: named after their outputs, or by a usual name."""
-    keys = _archive_keys(path := _only_unnamed(data))
-    named = [(key, f"{path!s}:{key}") for port in outputs for key in [name for name in port.names if name in keys][:1]]
-    usual = [key for key in keys if key.lower() in LABEL_KEYS]
-    return named or [(None, f"{path!s}:{key}") for key in usual if len(usual) == 1]
+    path = _only_unnamed(data)
+    usual = [key for key in _archive_keys(path) if key.lower() in LABEL_KEYS]
+    return _by_name(path, outputs) or [(None, f"{path!s}:{key}") for key in usual if len(usual) == 1]
 
 
 def _only_unnamed(data: Named) -> Given | None:
@@ -128,7 +128,8 @@ def _archive_keys(given: Given | None) -> list[str]:
     return array_names(Path(os.path.expanduser(str(given)))) if is_archive else []
 
 
-def _by_name(given: Given, ports: Sequence[Port]) -> Named:
-    """The arrays of an .npz file that holds several of these inputs."""
-    keys = _archive_keys(given) if len(ports) > 1 else []
-    return [(key, f"{given!s}:{key}") for port in ports for key in [name for name in port.names if name in keys][:1]]
+def _by_name(given: Given | None, ports: Sequence[Port]) -> Named:
+    """The arrays of an .npz file that are named after these inputs or outputs."""
+    keys = _archive_keys(given)
+    found = (next((name for name in port.names if name in keys), None) for port in ports)
+    return [(key, f"{given!s}:{key}") for key in found if key is not None]

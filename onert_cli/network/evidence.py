@@ -108,9 +108,9 @@ def _weigh_guesses(
             doubt = _about_scale(feed, chosen.origin, as_good, comparison)
             yield _with_other_inputs(doubt, dataset)
             return
-    for task in problem.tasks:
-        if is_trained or task.has_names or task.classes.is_guess:
-            yield from _about_order(task, score_of(task, start))
+    for each in problem.tasks:
+        if is_trained or each.has_names or each.classes.is_guess:
+            yield from _about_order(each, score_of(each, start))
 
 
 def _far_better(task: Task, best: Score, assumed: Score, samples: int) -> str | None:
@@ -157,13 +157,7 @@ def _other_scales(feed: Feed) -> list[Normalization]:
     may_be_pixels = source.is_image or (preprocessing.takes_pictures(spec) and source.preparation is None)
     if not spec.operand.is_real or is_stored or not may_be_pixels:
         return []
-    values = preprocessing.sample_values(source)
-    ranges = ((scale, *preprocessing.pixel_range(scale)) for scale in (UNIT, SIGNED, RAW))
-    own = (
-        RAW
-        if source.is_image
-        else next((s for s, low, high in ranges if low <= values.min() <= values.max() <= high), None)
-    )
+    own = RAW if source.is_image else _scale_that_holds(preprocessing.sample_values(source))
     if own is None:
         return []
     (mean,), (std,) = own
@@ -172,6 +166,14 @@ def _other_scales(feed: Feed) -> list[Normalization]:
         for scale in preprocessing.pixel_scales_for(spec)
     ]
     return [scale for scale in scales if scale != (feed.normalization or RAW)]
+
+
+def _scale_that_holds(values: Array) -> Normalization | None:
+    for scale in (UNIT, SIGNED, RAW):
+        low, high = preprocessing.pixel_range(scale)
+        if low <= values.min() <= values.max() <= high:
+            return scale
+    return None
 
 
 def _normalized(dataset: Dataset, place: int, normalization: Normalization | None) -> Dataset:

@@ -77,12 +77,7 @@ class Loader:
         all_ports = [as_labelled(self.model, port) for port in output_ports(self.model)]
         labels = labels or labels_in_archive(data, all_ports)
         given = assign_outputs(self.model, labels, all_ports, "--labels")
-        ports = list(given)
-        if not given or (self.options.label_column is not None and not _label_table(data, labels)):
-            ports += [port for port in all_ports if port not in given][:1]
-        unnamed = len(ports) - sum(name is not None for name, _ in labels)
-        for warning in doubt_order(self.model, "outputs", labels, unnamed, "--labels"):
-            self.events.warn(warning)
+        ports = self._labelled_ports(data, labels, list(given), all_ports)
         self._expect(labels)
         problem, opened, feeds = self._pose(data, ports)
         graph, namer = problem.lower(self.file), ClassNamer(self.file, self.description, self.options, self.events)
@@ -97,26 +92,47 @@ class Loader:
                 raise UsageError("--positive trains the one output that the model has, so it takes no new classes.")
             else:
                 asked = replace(head, count=head.count or namer.given_count)
-                chooser = HeadChooser(self.model.main, old, asked, loss)
-                count = asked.count and asked.count + old.layout.width * asked.keeps_old
-                source = self._find_labels(old, chooser.label_shape, count, given, opened, feeds, "--labels")
-                output = chooser.choose(source)
-                source = convert_labels(source, output.operand, output.shape, feeds, self.events)
-                if asked.count is None:
-                    self.events.note(f"--classes auto: {source.name} has {output.layout.width:,} classes.")
+                output, source = self._open_for_head(old, asked, loss, given, opened, feeds)
             answers = None if head else partial(self._answers, replace(problem, outputs=[port]), feeds)
             task = self._choose_task(output, source, loss, answers)
-            tasks.append(
-                namer.name(task, source, head, old.layout.width, is_last=port == ports[-1])
-                if task.takes_names
-                else task
-            )
+            if task.takes_names:
+                task = namer.name(task, source, head, old.layout.width, is_last=port == ports[-1])
+            tasks.append(task)
             sources.append(source)
             if len(all_ports) > 1:
                 self.events.note(f"{source.name} holds the labels of '{port.name}'.")
         if ignored is not None and not any(task.ignores_labels for task in tasks):
             raise UsageError("--ignore-label is for masks, whose labels give a class index for each pixel.")
         return self._announce(replace(problem, tasks=tasks), self._dataset(feeds, tasks, sources))
+
+    def _labelled_ports(self, data: Named, labels: Named, given: list[Port], outputs: Sequence[Port]) -> list[Port]:
+        """Labels that come with the data, as a column or as folders, go to the first output that is left."""
+        ports = given
+        if not given or (self.options.label_column is not None and not _label_table(data, labels)):
+            ports = given + [port for port in outputs if port not in given][:1]
+        unnamed = len(ports) - sum(name is not None for name, _ in labels)
+        for warning in doubt_order(self.model, "outputs", labels, unnamed, "--labels"):
+            self.events.warn(warning)
+        return ports
+
+    def _open_for_head(
+        self,
+        old: Output,
+        head: NewHead,
+        loss: str | None,
+        given: Mapping[Port, Given],
+        opened: Mapping[Port, Opened],
+        feeds: Sequence[Feed],
+    ) -> tuple[Output, Source]:
+        """The output as the new head will give it, and its labels."""
+        chooser = HeadChooser(self.model.main, old, head, loss)
+        count = head.count and head.count + old.layout.width * head.keeps_old
+        source = self._find_labels(old, chooser.label_shape, count, given, opened, feeds, "--labels")
+        output = chooser.choose(source)
+        source = convert_labels(source, output.operand, output.shape, feeds, self.events)
+        if head.count is None:
+            self.events.note(f"--classes auto: {source.name} has {output.layout.width:,} classes.")
+        return output, source
 
     def _choose_task(self, output: Output, source: Source, loss: str | None, answers: Answers) -> Task:
         return choose_task(output, source, loss or "auto", answers, self.events)

@@ -87,9 +87,8 @@ class DenseTask(Task):
         if self.output.activation is not None:
             return np.exp(answers) if answers.size and answers.max() <= 0 > answers.min() else answers
         if self.loss == CATEGORICAL:
-            odds = np.exp(answers - answers.max(2, keepdims=True))
-            return np.asarray(odds / odds.sum(2, keepdims=True))
-        return np.asarray(0.5 + 0.5 * np.tanh(answers / 2) if self.loss == BINARY else answers.clip(0, 1))
+            return _softmax(answers)
+        return _sigmoid(answers) if self.loss == BINARY else np.asarray(answers.clip(0, 1))
 
     @property
     def has_one_position(self) -> bool:
@@ -99,6 +98,15 @@ class DenseTask(Task):
         """A model from before --add-classes never answers with a new class."""
         missing = self.output.layout.width - answers.shape[2]
         return np.pad(answers, [(0, 0), (0, 0), (0, missing), (0, 0)], constant_values=-np.inf) if missing else answers
+
+
+def _softmax(logits: Array) -> Array:
+    odds = np.exp(logits - logits.max(2, keepdims=True))
+    return np.asarray(odds / odds.sum(2, keepdims=True))
+
+
+def _sigmoid(logits: Array) -> Array:
+    return np.asarray(0.5 + 0.5 * np.tanh(logits / 2))
 
 
 def mean_f1(rows: Sequence[ClassRow]) -> float:
@@ -134,10 +142,9 @@ class DenseObjective(Objective):
         loss: Loss = self.loss.layer
         answers: Array = values[0].reshape(-1, *self.layout[1:]) * np.float32(loss.scale)
         if loss.formula is categorical_crossentropy:
-            odds = np.exp(answers - answers.max(2, keepdims=True))
-            answers = odds / odds.sum(2, keepdims=True)
+            answers = _softmax(answers)
         elif loss.formula is binary_crossentropy:
-            answers = 0.5 + 0.5 * np.tanh(answers / 2)
+            answers = _sigmoid(answers)
         wanted = self.task.output.layout
         answers = np.pad(answers, [(0, 0), (0, 0), (0, wanted.width - answers.shape[2]), (0, 0)])
         return answers.reshape(-1, *wanted.shape)

@@ -44,11 +44,8 @@ class Triggers:
         self.steps, self.peak, self.peak_step, self.count = 0, 0.0, 0, 0
 
     def add(self, scores: Array) -> "Triggers":
-        listening, scores, self.steps = (
-            self._listening,
-            np.concatenate([self._recent, scores]),
-            self.steps + len(scores),
-        )
+        self.steps += len(scores)
+        listening, scores = self._listening, np.concatenate([self._recent, scores])
         means = listening.smoothed(scores)
         first, self._recent = self.steps - len(means), scores[len(means) :]
         if len(means) and means.max() > self.peak:

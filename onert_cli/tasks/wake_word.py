@@ -165,10 +165,8 @@ class WakeWord(Task):
         return ["The model triggers on every clip."] if score["found"] == score["false_triggers"] == 1 else []
 
     def weigh_evidence(self, score: Score, events: Events) -> None:
-        clips, seconds = (
-            sum(row["samples"] for row in score["per_class"] if not row["index"]),
-            score["negative_seconds"],
-        )
+        clips = sum(row["samples"] for row in score["per_class"] if not row["index"])
+        seconds = score["negative_seconds"]
         remedy = "Add other words, and long recordings of the speech, television and noise that the device will hear."
         length = f"{plural(clips, 'clip')}, {_in_words(seconds)} in all"
         if not clips:

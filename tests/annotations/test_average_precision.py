@@ -1,7 +1,5 @@
 """Mean average precision, against pycocotools."""
 
-import pickle
-
 import numpy as np
 import pytest
 
@@ -83,13 +81,11 @@ def test_it_equals_pycocotools(seed, is_coarse, pictures, most_false):
     np.testing.assert_allclose([result.ap, result.ap50], [table.mean(0), table[0]], atol=1e-9)
 
 
-def test_parts_merge_in_any_order_even_with_equal_scores():
+def test_the_order_of_the_pictures_does_not_matter_even_with_equal_scores():
     random = np.random.default_rng(0)
     scenes = [scene(random, 8, True) for _ in range(30)]
-    merged = PrecisionTally(CLASSES)
-    for start in (2, 0, 1):
-        merged.merge(pickle.loads(pickle.dumps(tally_of(scenes, range(start, 30, 3)))))
-    np.testing.assert_array_equal(merged.result().ap, tally_of(scenes, range(30)).result().ap)
+    shuffled = tally_of(scenes, random.permutation(30).tolist())
+    np.testing.assert_array_equal(shuffled.result().ap, tally_of(scenes, range(30)).result().ap)
 
 
 def test_nothing_to_find_and_nothing_found():

@@ -67,7 +67,7 @@ class Trace:
         )
 
 
-def infer_shapes(model: Model, input_shapes: Mapping[int, Shape]) -> Trace:
+def infer_shapes(model: Model) -> Trace:
     """Up to the post-processing operator. Stored shapes may be placeholders."""
     wanted: list[int] = []
     after: set[int] = set()
@@ -76,15 +76,15 @@ def infer_shapes(model: Model, input_shapes: Mapping[int, Shape]) -> Trace:
             after.update(operation.outputs)
         else:
             wanted += operation.outputs
-    graph = lower(model, wanted, input_shapes)
+    graph = lower(model, wanted)
     own = [(op.origin, op.layer) for op in graph.operations if op.origin and op.origin.subgraph == model.entry]
-    shapes = {index: input_shapes.get(index, operand.shape) for index, operand in enumerate(model.main.operands)}
+    shapes = {index: operand.shape for index, operand in enumerate(model.main.operands)}
     shapes |= {index: graph.operands[lowered].shape for index, lowered in zip(wanted, graph.outputs, strict=True)}
     return Trace(model.main, {position: layer for (_, position), layer in own}, shapes)
 
 
-def trace_classes(model: Model, detector: Detector, input_shapes: Mapping[int, Shape]) -> Trace:
-    trace = infer_shapes(model, input_shapes)
+def trace_classes(model: Model, detector: Detector) -> Trace:
+    trace = infer_shapes(model)
     links = {at: list(find_links(trace.graph.operations[at], layer)) for at, layer in sorted(trace.layers.items())}
     for logits in detector.logits:
         before = [*[OTHER] * (logits.first - detector.has_background), *[BACKGROUND] * detector.has_background]

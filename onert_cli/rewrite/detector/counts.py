@@ -131,10 +131,10 @@ def reshaped(operand: Operand, axis: int, length: int) -> Operand:
     return replace(operand, shape=changed(operand.shape), signature=operand.signature and changed(operand.signature))
 
 
-def check_shapes(model: Model, trace: Trace, change: int, input_shapes: Mapping[int, Shape]) -> None:
+def check_shapes(model: Model, trace: Trace, change: int) -> None:
     """`model` has the new classes. Whatever else depends on their number shows as a shape that was not meant."""
     try:
-        shapes = infer_shapes(model, input_shapes).shapes
+        shapes = infer_shapes(model).shapes
     except ModelError as error:
         raise refusal(f"another operator depends on their number ({str(error).rstrip('.')})") from None
     for position in trace.layers:

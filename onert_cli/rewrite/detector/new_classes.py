@@ -1,7 +1,7 @@
 """A detector's file with other classes, or with more."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onert_cli.errors import ModelError
@@ -9,7 +9,7 @@ from onert_cli.formats import GraphDraft, ModelFile, write_drafts, write_model
 from onert_cli.formats.detector_labels import add_label_file, relabel_detector
 from onert_cli.formats.metadata import LabelChanges
 from onert_cli.formats.post_process import read_post_process, with_options
-from onert_cli.ir import Model, Operand, Shape, TensorId
+from onert_cli.ir import Model, Operand, TensorId
 from onert_cli.ir.mapping import Content
 from onert_cli.rewrite.detector.columns import OTHER, Trace
 from onert_cli.rewrite.detector.counts import check_shapes, recount_constants, reshaped
@@ -45,12 +45,10 @@ class NewClasses:
         return [known.get(name) if uses[name] == 1 else None for name in map(str.casefold, self.names)]
 
 
-def with_new_classes(
-    file: ModelFile, detector: Detector, classes: NewClasses, observe: Observe, input_shapes: Mapping[int, Shape] = {}
-) -> Content:
+def with_new_classes(file: ModelFile, detector: Detector, classes: NewClasses, observe: Observe) -> Content:
     """No tensor changes its index. Kept classes give the very logits that they gave."""
     _refuse_other_signatures(file.model)
-    file, trace = trace_unfolded(file, detector, input_shapes)
+    file, trace = trace_unfolded(file, detector)
     change, draft = classes.count - detector.class_count, GraphDraft(file.model.main)
     recount_constants(draft, trace, change)
     give_own_biases(draft, trace)
@@ -76,13 +74,13 @@ def with_new_classes(
         edits |= store_rows(graph, head, blend, classes.keeps_old)
     tensors = {TensorId(file.model.entry, index): operand for index, operand in edits.items()}
     content = write_model(file, tensors, *_relabel(file, detector, classes))
-    check_shapes(file.reread(content).model, trace, change, input_shapes)
+    check_shapes(file.reread(content).model, trace, change)
     return content
 
 
-def head_weights(file: ModelFile, detector: Detector, input_shapes: Mapping[int, Shape] = {}) -> list[TensorId]:
+def head_weights(file: ModelFile, detector: Detector) -> list[TensorId]:
     """The stored weights and biases that give the classes, at every level."""
-    file, trace = trace_unfolded(file, detector, input_shapes)
+    file, trace = trace_unfolded(file, detector)
     read = (index for position in trace.heads for index in trace.graph.operations[position].inputs[1:])
     stored = dict.fromkeys(first for index in read for first in decoded_from(trace.graph, index)[:1])
     return [TensorId(file.model.entry, index) for index in stored]

@@ -13,6 +13,7 @@ from onert_cli.errors import DataError, DivergedError
 from onert_cli.ir import Array, Shape
 from onert_cli.rewrite.detector.rows import Blend
 from onert_cli.tasks.detection.detector import YOLOV5, Detector
+from onert_cli.tasks.detection.terms import sigmoid
 
 # From some tensors, for each picture: their values, and each row of the scores' owner. That is its new class,
 # NO_OBJECT, or less for a row that does not count.
@@ -54,7 +55,7 @@ def gather_responses(detector: Detector, shapes: Mapping[int, Shape], observe: O
         if detector.family == YOLOV5:
             # Its classes matter only where the objectness is high, and are taught only where there is an object.
             loudness = values[:, first - 1]
-            counts = np.where(owners == NO_OBJECT, _sigmoid(loudness) * keeps_old, 1)
+            counts = np.where(owners == NO_OBJECT, sigmoid(loudness) * keeps_old, 1)
         elif detector.has_background:
             loudness = loudness - values[:, first - 1] * (detector.activation == "SOFTMAX")
         empty = np.flatnonzero(owners == NO_OBJECT)
@@ -118,7 +119,7 @@ def _regress(features: Array, handicap: Array, is_own: Array, weights: Array, ri
     prior = np.append(np.full(len(parents), _LEAST_BLEND / len(parents)), np.log(share / (1 - share)))
     solved, pull = prior.copy(), own * np.append(np.full(len(parents), ridge), 1e-4)
     for _ in range(_NEWTON_STEPS):
-        chance = _sigmoid(x @ solved + handicap)
+        chance = sigmoid(x @ solved + handicap)
         slope = x.T @ (weights * (chance - _CERTAINTY * is_own)) + pull * (solved - prior)
         step = np.linalg.solve((x.T * (weights * chance * (1 - chance))) @ x + np.diag(pull), slope)
         # With rare classes a whole step overshoots by far.
@@ -128,7 +129,3 @@ def _regress(features: Array, handicap: Array, is_own: Array, weights: Array, ri
             break
     factors[parents] = solved[:-1] / spread[parents]
     return factors, float(solved[-1] - factors @ mean)
-
-
-def _sigmoid(logits: Array) -> Array:
-    return np.asarray((1 + np.tanh(logits / 2)) / 2)

@@ -1,6 +1,5 @@
 """Puts back the TRANSPOSE that a converter left out of a detector with one class, where it moved no value."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,15 +10,15 @@ from onert_cli.rewrite.detector.columns import FoldedTransposeError, Trace, infe
 from onert_cli.tasks.detection.detector import Detector
 
 
-def trace_unfolded(file: ModelFile, detector: Detector, input_shapes: Mapping[int, Shape]) -> tuple[ModelFile, Trace]:
+def trace_unfolded(file: ModelFile, detector: Detector) -> tuple[ModelFile, Trace]:
     """The file with any such operators, which gives the same answers, and its classes."""
     added = len(file.model.main.operands)
     while True:
         try:
-            return file, trace_classes(file.model, detector, input_shapes)
+            return file, trace_classes(file.model, detector)
         except FoldedTransposeError as folded:
             source = file.model.main.operations[folded.position].inputs[0] or 0
-            shape = infer_shapes(file.model, input_shapes).shapes[source]
+            shape = infer_shapes(file.model).shapes[source]
             # `Detector` names the post-processing operator by its position, which would move.
             if source >= added or detector.post_process is not None or 1 not in (*shape[1:2], *shape[2:][-1:]):
                 raise

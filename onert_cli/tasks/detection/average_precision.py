@@ -58,10 +58,6 @@ class PrecisionTally:
         self._records.append(records)
         self._objects += np.bincount(truth.classes[~truth.ignored], minlength=len(self._objects))
 
-    def merge(self, other: "PrecisionTally") -> None:
-        self._records += other._records
-        self._objects += other._objects
-
     def result(self) -> Precisions:
         records = np.concatenate(self._records)
         records = records[np.lexsort((records["rank"], -records["score"], records["class"]))]
