@@ -74,6 +74,13 @@ def test_an_old_class_with_no_labels_is_not_taught_as_background(shapes, tmp_pat
     assert recall() > 0.7 > 0.4 > recall(class_weights="1,1,1,1")
 
 
+def test_validation_pictures_with_no_object_are_refused(shapes, tmp_path):
+    images, labels = data_of(shapes(24, size=64))
+    (empty := tmp_path / "empty.json").write_text(json.dumps(json.loads(labels.read_text()) | {"annotations": []}))
+    with pytest.raises(DataError, match="a blind model would score best"):
+        onert_cli.fit(SHAPES, images, labels, tmp_path / "out.tflite", val_data=images, val_labels=empty)
+
+
 def test_a_rare_class_does_not_vanish_from_a_fomo(tmp_path):
     """One picture in eight has a red dot, and all have white ones."""
     random, lines = np.random.default_rng(0), ["filename,class,xmin,ymin,xmax,ymax"]

@@ -110,6 +110,14 @@ class Detection(Task):
     def beats_guessing(self, score: Score) -> bool:
         return (score["map50"] or 0.0) > _BETTER_THAN_GUESSING
 
+    def check_validation(self, score: Score) -> list[str]:
+        if score["map"] is not None:
+            return []
+        return [
+            "The validation data has no object to be found, so a blind model would score best. Add some, or train "
+            "without it and score it with `evaluate`."
+        ]
+
     def check_collapse(self, score: Score) -> list[str]:
         if score["map50"] == 0:
             return ["The model finds none of the objects."]
