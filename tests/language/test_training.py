@@ -87,10 +87,8 @@ def test_prefill_gets_the_new_weights_too(tmp_path):
     assert np.abs(cache(output, "prefill_4", 4) - cache(model, "prefill_4", 4)).max() > 0.5
 
 
-def gradient_and_losses(model, kernels, real, room, step=0.0):
+def gradient_and_losses(file, problem, data, kernels, real, room, step=0.0):
     """Of all the chats at once, with random adapters moved by `step` along a direction."""
-    file = read_model(model).entered_at(1)
-    problem, data = choose_loader(file, named(CHATS), [], DataOptions(), Events()).labelled(named(CHATS), [], None)
     network = Network.build(file, problem)
     layers = find_layers(file.model, network.graph, network.losses)
     adapted = adapt(network.graph, layers, select_weights(layers, Selection()), 2)
@@ -109,11 +107,12 @@ def gradient_and_losses(model, kernels, real, room, step=0.0):
 def test_gradients_match_finite_differences_however_the_samples_are_packed(tmp_path, monkeypatch, style):
     monkeypatch.setattr(attention, "TILE", 8)
     monkeypatch.setattr("onert_cli.backends.train.vocabulary_loss._WEIGHTS_AT_ONCE", 1500)
-    model = exported(tmp_path, style)
-    (_, above), (_, below) = (gradient_and_losses(model, Kernels(), "float64", 24, step=h) for h in (1e-6, -1e-6))
+    file = read_model(exported(tmp_path, style)).entered_at(1)
+    job = file, *choose_loader(file, named(CHATS), [], DataOptions(), Events()).labelled(named(CHATS), [], None)
+    (_, above), (_, below) = (gradient_and_losses(*job, Kernels(), "float64", 24, step=h) for h in (1e-6, -1e-6))
     for kernels, real, within in [(Kernels(), "float64", 1e-6), (load_kernels(), "float32", 2e-4)]:
         for room in (24, 48, 144):
-            slope, losses = gradient_and_losses(model, kernels, real, room)
+            slope, losses = gradient_and_losses(*job, kernels, real, room)
             assert slope == pytest.approx((above - below).sum() / 2e-6, within)
             np.testing.assert_allclose(losses, (above + below) / 2, within)
 

@@ -141,7 +141,9 @@ def test_no_other_file_is_taken_for_the_new_manifest(clips, tmp_path, command_li
         with pytest.raises(UsageError, match=message):
             onert_cli.fit(model, clips, **options, **OPTIONS)
     assert "a model's manifest" in command_line("predict", model, "--data", clips, "-o", tmp_path / "model.json").err
-    assert "manifest" not in onert_cli.fit(model, clips, output=tmp_path / "model.h", **OPTIONS)
+    for name, has_manifest in (("model.h", False), ("new.tflite", True)):
+        result = onert_cli.fit(model, clips, output=tmp_path / name, positive="rising", epochs=0)
+        assert ("manifest" in result) == has_manifest
     assert (tmp_path / "model.json").read_bytes() == before
 
 
@@ -151,7 +153,7 @@ def test_a_model_that_stays_high_triggers_every_second():
 
 def test_a_deaf_model_is_not_written(clips, tmp_path):
     with pytest.raises(RejectedError, match="finds 'rising' in no clip"):
-        onert_cli.fit(listener(tmp_path), clips, **OPTIONS | {"epochs": 1})
+        onert_cli.fit(listener(tmp_path), clips, **OPTIONS | {"epochs": 1, "augment": "none"})
     with pytest.raises(DataError, match="no clip of 'rising', so a deaf model would score best"):
         onert_cli.fit(listener(tmp_path), clips, val_data=clips / "flat", **OPTIONS)
 
