@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
+from onert_cli.api.splits import Division
 from onert_cli.compiler.footprint import check_writing_fits
 from onert_cli.data.naming import paths_in
 from onert_cli.errors import UsageError
@@ -19,17 +19,19 @@ from onert_cli.formats.manifest import Manifest, refuse_replacing_manifests
 from onert_cli.formats.output import output_container, source_to_keep
 from onert_cli.onert.settings import circle_plus_metadata, circle_plus_warnings
 from onert_cli.options import FitOptions, PathLike
-from onert_cli.rewrite.class_names import bundled_label_files, renamed_attachments
+from onert_cli.rewrite.class_names import bundled_label_files, label_files_beside, renamed_attachments
+from onert_cli.rewrite.manifest import manifest_beside
 from onert_cli.training.job import Job
 from onert_cli.training.run import Settled, Trained
 from onert_cli.training.settings import Settings
 
 
-def check_destinations(file: ModelFile, model: PathLike, output: PathLike, options: FitOptions, *data: Any) -> None:
+def check_destinations(file: ModelFile, model: PathLike, output: PathLike, division: Division) -> None:
+    options = division.options
     extras = {"--report": options.report, "--checkpoint": options.checkpoint}
     refuse_overwriting(extras, model)
     refuse_replacing_manifests(extras)
-    read = paths_in(*data, options.val_data, options.val_labels, options.retain, options.teacher, *options.files)
+    read = [*division.paths, *paths_in(options.teacher, *options.files)]
     refuse_overwriting({"--output": output, **extras}, None, read)
     check_output(file, output)
     for path in filter(None, extras.values()):
@@ -50,6 +52,14 @@ def check_result_can_be_stored(job: Job, settings: Settings, options: FitOptions
         circle_plus_metadata(job, Trained(Settled(settings, job.weights), {}, {}))
         for warning in circle_plus_warnings(settings):
             events.warn(warning)
+
+
+def plan_files_beside(job: Job, output: PathLike, division: Division, events: Events) -> Sequence[LabelFile | Manifest]:
+    """A wake word's manifest, or else the names that the model has no place for."""
+    tasks, options = job.problem.tasks, division.options
+    if manifest := manifest_beside(job.original, tasks[0], output, job.changes_word, options, events):
+        return [manifest]
+    return label_files_beside(job.original, job.file, tasks, output, bool(job.new_head))
 
 
 def explain_leftovers(job: Job, written: ModelFile, output: PathLike) -> Iterator[str]:

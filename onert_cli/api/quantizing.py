@@ -4,26 +4,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from onert_cli.api.splits import Division
 from onert_cli.data.dataset import Dataset, split
 from onert_cli.data.naming import named
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.metrics import describe_change
-from onert_cli.network.loader_choice import choose_loader
-from onert_cli.network.loading import Loader
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.preprocessing import Origin
-from onert_cli.network.problem import Problem
 from onert_cli.network.scoring import score_network, score_of
-from onert_cli.options import FitOptions
 from onert_cli.results import FitResult, Score
 from onert_cli.rewrite.quantizing.converting import convert
 from onert_cli.rewrite.quantizing.observing import holds_bytes, observe_ranges
 from onert_cli.rewrite.quantizing.schemes import FLOAT, SCHEMES
 from onert_cli.tasks.base import Task
-from onert_cli.training.job import Job, asked_head
+from onert_cli.training.job import Job
+from onert_cli.training.job_data import Labelled, open_labelled
 
 _LEAST_AGREEMENT = 0.9
 
@@ -33,23 +31,14 @@ class Conversion:
     """The float model keeps a loader of its own, since an integer input takes its data in another form."""
 
     converted: ModelFile
-    loader: Loader
-    problem: Problem
-    everything: Dataset
-    options: FitOptions
+    original: Labelled
+    division: Division
 
     def add_to(
-        self,
-        result: FitResult,
-        job: Job,
-        scored: Dataset,
-        test: Any,
-        written: ModelFile,
-        machine: Machine,
-        events: Events,
+        self, result: FitResult, job: Job, scored: Dataset, written: ModelFile, machine: Machine, events: Events
     ) -> None:
-        """`before` becomes the score of the float model, which is the input. `test` is that part's data and labels."""
-        options, file = self.options, self.loader.file
+        """`before` becomes the score of the float model, which is the input."""
+        options, file, problem = self.division.options, self.original.loader.file, self.original.problem
         assert options.quantize is not None
         result["quantization"] = {
             "scheme": options.quantize,
@@ -61,25 +50,26 @@ class Conversion:
         if job.new_head and not job.adds_classes:
             return
         score = partial(
-            score_network, Network.build(file, self.problem), machine, events=events, activity="Scoring in float"
+            score_network, Network.build(file, problem), machine, events=events, activity="Scoring in float"
         )
-        same = self.everything
-        if options.val_data is not None:
-            same = self.loader.validation(self.problem, named(options.val_data), named(options.val_labels))
+        same = self.original.dataset if options.val_data is None else self._open(options.val_data, options.val_labels)
         result["before"] = score(replace(same, members=scored.members))
         is_own_judge = "teacher" in result and options.teacher is None
         doubts = [self._doubt(result["before"], result["after"], len(scored.answered()), is_own_judge)]
-        if part := result.get("test"):
-            part["before"] = score(self.loader.validation(self.problem, named(test[0]), named(test[1])))
+        if self.division.test and (part := result.get("test")):
+            part["before"] = score(self._open(*self.division.test))
             doubts.append(self._doubt(part["before"], part["after"], part["samples"], is_own_judge))
         if doubt := next(filter(None, doubts), None):
             finer = " --quantize int16x8 or dynamic would lose less." * (options.quantize in ("int8", "int4"))
             events.warn(f"The quantized model stays short of the float one: {doubt}.{finer}")
-        if is_own_judge and any(each.origin is Origin.ASSUMED for each in self.problem.preprocessing):
+        if is_own_judge and any(each.origin is Origin.ASSUMED for each in problem.preprocessing):
             events.warn(
                 "The ranges are for pixels from 0 to 255, which no label has confirmed. If the application scales "
                 "them, this model will not work in it: say how with --input-mean and --input-std."
             )
+
+    def _open(self, data: Any, labels: Any) -> Dataset:
+        return self.original.loader.validation(self.original.problem, named(data), named(labels))
 
     def _doubt(self, before: Score, after: Score, samples: int, is_own_judge: bool) -> str | None:
         def is_lost(task: Task, old: Score, new: Score) -> bool:
@@ -88,19 +78,21 @@ class Conversion:
             # Against its own answers, the float model is exactly right.
             return new["accuracy"] < _LEAST_AGREEMENT if task.has_accuracy else not task.beats_guessing(new)
 
-        tasks = self.problem.tasks
+        tasks = self.original.problem.tasks
         is_short = any(is_lost(task, score_of(task, before), score_of(task, after)) for task in tasks)
         return describe_change(before, after) if is_short else None
 
 
 def quantize(
-    file: ModelFile, data: Any, labels: Any, options: FitOptions, machine: Machine, events: Events
+    file: ModelFile, division: Division, opened: Labelled | None, machine: Machine, events: Events
 ) -> Conversion:
+    """`opened` is the training data, if that has been opened for `file` already."""
+    options = division.options
     assert options.quantize is not None
     scheme, io_type = SCHEMES[options.quantize], options.io_type or FLOAT
     # The converted model's loader will say all that this one would.
-    loader = choose_loader(file, named(data), named(labels), options, Events())
-    problem, everything = loader.labelled(named(data), named(labels), options.loss, asked_head(options))
+    opened = opened or open_labelled(file, *division.training, options, Events())
+    problem, everything = opened.problem, opened.dataset
     training = split(everything, options.val_split, options.seed)[0] if options.val_split else everything
     if io_type != FLOAT:
         _require_one_pixel_scale(everything)
@@ -108,7 +100,7 @@ def quantize(
     converted = convert(file, scheme, io_type, observe)
     sizes = f"from {len(file.content):,} to {len(converted.content):,} bytes"
     events.note(f"Converted to {scheme.name}, with {io_type} inputs and outputs, {sizes}.")
-    return Conversion(converted, loader, problem, everything, options)
+    return Conversion(converted, opened, division)
 
 
 def _require_one_pixel_scale(dataset: Dataset) -> None:

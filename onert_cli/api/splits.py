@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from onert_cli.data.language import samples
-from onert_cli.data.naming import named
+from onert_cli.data.naming import named, paths_in
 from onert_cli.data.readers import is_table
 from onert_cli.data.readers.folders import TEST, TRAINING, VALIDATION
 from onert_cli.data.readers.splits import Part, find_parts
@@ -17,7 +17,7 @@ from onert_cli.formats import ModelFile
 from onert_cli.network.language.loading import find_language
 from onert_cli.network.loader_choice import are_boxes
 from onert_cli.network.mask_loading import is_folder
-from onert_cli.options import DataOptions, FitOptions
+from onert_cli.options import DataOptions, FitOptions, PathLike
 
 # Data, and its labels.
 Pair = tuple[Any, Any]
@@ -28,6 +28,12 @@ class Division:
     training: Pair
     options: FitOptions
     test: Pair | None = None
+
+    @property
+    def paths(self) -> list[PathLike]:
+        """Of all its samples and labels."""
+        options = self.options
+        return paths_in(*self.training, *(self.test or ()), options.val_data, options.val_labels, options.retain)
 
 
 def divide_for_training(file: ModelFile, data: Any, labels: Any, options: FitOptions, events: Events) -> Division:

@@ -10,11 +10,11 @@ from onert_cli.errors import MissingLabelsError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_model
 from onert_cli.network.language.loading import find_language
-from onert_cli.network.loader_choice import are_boxes, choose_loader
+from onert_cli.network.loader_choice import are_boxes
 from onert_cli.network.machine import Machine
 from onert_cli.network.teacher import Answers, Teacher
 from onert_cli.options import FitOptions
-from onert_cli.training.job import Teaching, asked_head
+from onert_cli.training.job_data import Labelled, Teaching, open_labelled
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Lessons:
     teaching: Teaching = field(default_factory=Teaching)
     # Whether `before` and `after` are against the teacher's answers.
     are_scored: bool = False
+    # The training data, if it took opening it to find that it has labels.
+    opened: Labelled | None = None
 
 
 def take_lessons(file: ModelFile, given: Division, machine: Machine, events: Events) -> Lessons:
@@ -30,9 +32,9 @@ def take_lessons(file: ModelFile, given: Division, machine: Machine, events: Eve
     (data, labels), options = given.training, given.options
     if options.teacher is None and options.quantize is None:
         return Lessons(given)
-    has_labels = _has_labels(file, data, labels, options)
+    has_labels, opened = _look_for_labels(file, data, labels, options)
     if options.teacher is None and has_labels:
-        return Lessons(given)
+        return Lessons(given, opened=opened)
     teacher = _hire(file, given, has_labels, machine, events)
     first = teacher.answer(named(options.retain if has_labels and options.retain is not None else data))
     options = _with_its_classes(options, first)
@@ -42,7 +44,8 @@ def take_lessons(file: ModelFile, given: Division, machine: Machine, events: Eve
     events.note(f"There are no labels, so the answers of {teacher.file.name} are learnt.")
 
     def labels_for(data: Any, labels: Any) -> Any:
-        return labels if _has_labels(file, data, labels, given.options) else teacher.answer(named(data)).labels
+        are_there, _ = _look_for_labels(file, data, labels, given.options)
+        return labels if are_there else teacher.answer(named(data)).labels
 
     val_labels = None if options.val_data is None else labels_for(options.val_data, options.val_labels)
     are_scored = options.val_data is None or val_labels is not options.val_labels
@@ -81,13 +84,11 @@ def _with_its_classes(options: FitOptions, answers: Answers) -> FitOptions:
     return replace(options, classes=answers.class_count, class_names=options.class_names or answers.class_names or None)
 
 
-def _has_labels(file: ModelFile, data: Any, labels: Any, options: FitOptions) -> bool:
-    """The data may bring its own, as class folders do."""
+def _look_for_labels(file: ModelFile, data: Any, labels: Any, options: FitOptions) -> tuple[bool, Labelled | None]:
+    """Whether there are any. The data may bring its own, as class folders do, which only opening it shows."""
     if named(labels) or options.label_column is not None:
-        return True
+        return True, None
     try:
-        loader = choose_loader(file, named(data), [], options, Events())
-        loader.labelled(named(data), [], options.loss, asked_head(options))
+        return True, open_labelled(file, data, None, options, Events())
     except MissingLabelsError:
-        return False
-    return True
+        return False, None

@@ -8,17 +8,12 @@ from typing import Any
 from onert_cli.compiler.adapters import Adapter, adapt
 from onert_cli.compiler.selection import Selection, empty_selection_error, explain_cut_offs, select_weights
 from onert_cli.compiler.weights import Weight, WeightedLayer, find_layers
-from onert_cli.data.augmentation import augment
-from onert_cli.data.dataset import Dataset, Datasets, Drawn, split
-from onert_cli.data.naming import named
-from onert_cli.errors import DataError, UsageError
+from onert_cli.data.dataset import Dataset, Datasets, Drawn
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
 from onert_cli.ir import Array
 from onert_cli.ir.mapping import Content
 from onert_cli.network import advice
-from onert_cli.network.loader_choice import choose_loader
-from onert_cli.network.loading import Loader
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.old_word import WordChange, plan_word_change
@@ -35,9 +30,9 @@ from onert_cli.rewrite.ranges import NewRanges, with_new_ranges
 from onert_cli.rewrite.signatures import Followers
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.detection.task import Detection
-from onert_cli.tasks.outputs import NewHead
+from onert_cli.training.job_data import Teaching, asked_head, open_job_data
 from onert_cli.training.settings import Settings
-from onert_cli.training.weighing import choose_class_weights, read_sample_weights
+from onert_cli.training.weighing import choose_class_weights
 
 
 @dataclass(frozen=True)
@@ -69,7 +64,7 @@ class Job:
     # Whether a wake word's model is taught another word.
     changes_word: bool
     # Those that are in `network`, and whose A and B are among the `weights`.
-    adapters: Sequence[Adapter] = ()
+    adapters: Sequence[Adapter]
 
     @property
     def written_weights(self) -> list[Weight]:
@@ -86,28 +81,12 @@ class Job:
         return {weight.operand: model.operand(weight.origin).values() for weight in self.new_head if weight.origin}
 
 
-@dataclass(frozen=True)
-class Teaching:
-    """What a teacher adds to a job."""
-
-    # Its labels for the --retain inputs, or else for training data that has its own too.
-    retained_labels: Any = None
-    # Whether the training data's labels are its answers.
-    gives_labels: bool = False
-
-
 def _written(weights: Sequence[Weight], adapters: Sequence[Adapter]) -> list[Weight]:
     """Those of the file that get new values."""
     return [
         *(weight for weight in weights if weight.origin),
         *(each for adapter in adapters for each in adapter.written),
     ]
-
-
-def asked_head(options: FitOptions) -> NewHead | None:
-    if options.classes:
-        return NewHead(options.classes if isinstance(options.classes, int) else None, keeps_old=False)
-    return NewHead(options.add_classes, keeps_old=True) if options.add_classes else None
 
 
 def prepare_job(
@@ -119,57 +98,31 @@ def prepare_job(
     selection: Selection,
     machine: Machine,
     events: Events,
-    test_part: tuple[Any, Any] | None = None,
-    teaching: Teaching | None = None,
+    test_part: tuple[Any, Any] | None,
+    teaching: Teaching,
 ) -> Job:
     """`test_part` is data and labels that only the finished model may see."""
-    teaching = teaching or Teaching()
-    loader = choose_loader(file, named(data), named(labels), options, events)
-    head = asked_head(options)
-    problem, training = loader.labelled(named(data), named(labels), options.loss, head)
-    if options.label_smoothing and not any(task.smooths for task in problem.tasks):
-        raise UsageError(f"--label-smoothing is for cross-entropies, and the loss is {problem.tasks[0].loss}.")
-    if options.sample_weights is not None:
-        training = replace(training, weights=read_sample_weights(options.sample_weights, training))
-    following = [task.following for task in problem.tasks]
-    unseeded = augment(training, options.augment, 0, following)[0].augmentation
-    training, kinds = augment(training, options.augment, options.seed, following)
-    validation = retained = None
-    if options.val_split:
-        training, validation = split(training, options.val_split, options.seed)
-    elif options.val_data is not None:
-        validation = loader.validation(problem, named(options.val_data), named(options.val_labels))
-    test = test_part and _open_test_part(loader, problem, *test_part, options, events)
-    if is_taught := teaching.retained_labels is not None:
-        inputs = named(data if options.retain is None else options.retain)
-        retained = loader.validation(problem, inputs, named(teaching.retained_labels))
-        retained = replace(retained, members=training.members) if options.retain is None else retained
-    elif options.retain is not None:
-        retained = loader.retained(problem, named(options.retain))
-    task = problem.tasks[0]
-    make_head = with_detector_head if isinstance(task, Detection) else with_new_head
-    head_maker = partial(make_head, file, problem, machine, retained=None if is_taught else retained) if head else None
+    opened = open_job_data(file, data, labels, options, events, test_part, teaching)
+    problem, training, retained = opened.problem, opened.training, opened.retained
+    is_taught = teaching.retained_labels is not None
+    head_maker = _head_maker(file, problem, machine, None if is_taught else retained) if asked_head(options) else None
     start = file.reread(head_maker(training.weighted())) if head_maker else file
     for note in explain_appending(file, problem.tasks[0].output):
         events.note(note)
-    network = baseline = Network.build(start, problem)
-    if options.add_classes:
-        baseline = Network.build(file, problem)
-    layers = find_layers(start.model, network.graph, network.losses)
-    weights: Sequence[Weight] = select_weights(layers, selection)
-    if not weights:
-        raise empty_selection_error(layers)
-    for dataset in filter(None, (training, validation, retained, test)) if network.takes_probes else ():
-        check_tokens(network, machine, dataset)
+    network = Network.build(start, problem)
+    baseline = Network.build(file, problem) if options.add_classes else network
+    layers, weights = _select(start, network, selection)
     widened = NewRanges(start, network)
-    if settings.ranges == "auto" and network.takes_probes:
-        widened = with_new_ranges(start, problem, network, machine, training, layers, weights)
+    if network.takes_probes:
+        for dataset in filter(None, (training, opened.validation, retained, opened.test)):
+            check_tokens(network, machine, dataset)
+        if settings.ranges == "auto":
+            widened = with_new_ranges(start, problem, network, machine, training, layers, weights)
     if widened.changes:
         events.note(widened.note())
         start, network = widened.file, widened.network
-        layers = find_layers(start.model, network.graph, network.losses)
-        weights = select_weights(layers, selection)
-    new_head = _head_weights(file, task, layers) if head else ()
+        layers, weights = _select(start, network, selection)
+    new_head = _head_weights(file, problem.tasks[0], layers) if head_maker else ()
     adapters: Sequence[Adapter] = ()
     if options.lora:
         adapted = adapt(network.graph, layers, weights, options.lora, new_head, options.seed)
@@ -177,59 +130,51 @@ def prepare_job(
         events.note(adapted.note(options.lora))
     followers = Followers(start.model, [each.origin for each in _written(weights, adapters) if each.origin])
     class_weights = choose_class_weights(options, settings, problem.tasks, training)
-    for warning in (
-        *explain_cut_offs(layers),
-        *followers.warnings(),
-        *advice.about_variables(start.model),
-        *(
-            ()
-            if teaching.gives_labels
-            else advice.about_classes(problem.tasks, Datasets(training, validation), options)
-        ),
-        *advice.about_reach(network, training),
-    ):
+    warnings = [*explain_cut_offs(layers), *followers.warnings(), *advice.about_variables(start.model)]
+    if not teaching.gives_labels:
+        warnings += advice.about_classes(problem.tasks, Datasets(training, opened.validation), options)
+    for warning in (*warnings, *advice.about_reach(network, training)):
         events.warn(warning)
     if retained is not None and not is_taught:
         retained = label_with_answers(baseline, machine, retained)
     word = plan_word_change(file, baseline, machine, training, events) if settings.epochs != 0 else WordChange()
-    datasets = Datasets(training, validation, retained or word.stand_ins)
     return Job(
-        file,
-        start,
-        problem,
-        datasets,
-        network,
-        baseline,
-        layers,
-        weights,
-        new_head,
-        bool(options.add_classes),
-        class_weights,
-        kinds,
-        followers,
-        widened.changes,
-        unseeded,
-        head_maker,
-        test,
-        word.is_new,
-        adapters,
+        original=file,
+        file=start,
+        problem=problem,
+        data=Datasets(training, opened.validation, retained or word.stand_ins),
+        network=network,
+        baseline=baseline,
+        layers=layers,
+        weights=weights,
+        new_head=new_head,
+        adds_classes=bool(options.add_classes),
+        class_weights=class_weights,
+        augment=opened.augment,
+        followers=followers,
+        new_ranges=widened.changes,
+        unseeded_augmentation=opened.unseeded_augmentation,
+        head_maker=head_maker,
+        test=opened.test,
+        changes_word=word.is_new,
+        adapters=adapters,
     )
 
 
-def _open_test_part(
-    loader: Loader, problem: Problem, data: Any, labels: Any, options: FitOptions, events: Events
-) -> Dataset | None:
-    """A competition's has no labels. A gate must not fall back on other data unasked."""
-    try:
-        return loader.validation(problem, named(data), named(labels), "the test part")
-    except (DataError, UsageError) as error:
-        cause = "It has no labels." if isinstance(error, UsageError) else str(error)
-        if options.require:
-            raise DataError(
-                f"--require cannot be checked on {data}. {cause} Or give the training part alone."
-            ) from None
-        events.warn(f"{data} is not scored. {cause}")
-        return None
+def _head_maker(
+    file: ModelFile, problem: Problem, machine: Machine, retained: Dataset | None
+) -> Callable[[Dataset], Content]:
+    make = with_detector_head if isinstance(problem.tasks[0], Detection) else with_new_head
+    return partial(make, file, problem, machine, retained=retained)
+
+
+def _select(
+    file: ModelFile, network: Network, selection: Selection
+) -> tuple[Sequence[WeightedLayer], Sequence[Weight]]:
+    layers = find_layers(file.model, network.graph, network.losses)
+    if not (weights := select_weights(layers, selection)):
+        raise empty_selection_error(layers)
+    return layers, weights
 
 
 def _head_weights(file: ModelFile, task: Task, layers: Sequence[WeightedLayer]) -> Sequence[Weight]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import onert_cli
-from onert_cli.api import fitting
+from onert_cli.api import fit_setup
 from onert_cli.api.watching import Watcher
 from onert_cli.errors import CheckpointError
 from onert_cli.training import fingerprint
@@ -97,9 +97,9 @@ def test_a_setting_from_a_later_release_counts_as_its_default(run, refusal, monk
     class Later(Settings):
         smoothing: float = 0.0
 
-    resolve, given = fitting.resolve_settings, {"smoothing": 0.1}
+    resolve, given = fit_setup.resolve_settings, {"smoothing": 0.1}
     monkeypatch.setattr(fingerprint, "Settings", Later)
-    monkeypatch.setattr(fitting, "resolve_settings", lambda *both: replace(Later(**vars(resolve(*both))), **given))
+    monkeypatch.setattr(fit_setup, "resolve_settings", lambda *both: replace(Later(**vars(resolve(*both))), **given))
     assert "--smoothing was 0.0 and is now 0.1" in refusal()
     given.clear()
     assert len(run(CHECKPOINT.read_bytes())[0]["history"]) == OPTIONS["epochs"]
