@@ -77,9 +77,8 @@ class Run:
                 "Only the new head trains. To train more, choose layers with --train-last N or --train '*'."
             )
         settled, parameters, progress, timings = self._run(workshop, choice, checkpoint, on_settled)
-        keeps_start = (
-            settled.settings.keep == "best" and not progress.best_epoch and bool(job.new_head or self.options.quantize)
-        )
+        is_start_new = bool(job.new_head or job.new_ranges or self.options.quantize)
+        keeps_start = is_start_new and settled.settings.keep == "best" and not progress.best_epoch
         graph, values = job.network.graph, parameters.views(parameters.master)
         merged = merge_adapters(job.file.model, graph, job.adapters, values, self.settings.seed)
         for warning in explain_clipping(graph, job.adapters, values, merged):

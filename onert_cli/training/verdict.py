@@ -70,15 +70,17 @@ def judge(
     if options.keep != "last" and any(task.is_useless(score_of(task, after)) for task in tasks):
         return " ".join([*findings, "Try more --epochs or another --lr. To write it anyway, pass --keep last."])
     if trained.settled.settings.keep == "best" and not (trained.best_epoch and reached > needed):
-        # A new head is worth having even if training adds nothing to it.
         if options.quantize and not trained.best_epoch:
             events.note("No epoch beat the model as it was converted, so that is what is written.")
             return None
-        if not job.new_head or reached < merit(tasks, starts[0], weights):
+        # A new head is worth having even if training adds nothing to it, and so are ranges that beat the old ones.
+        keeps_head = job.new_head and reached >= merit(tasks, starts[0], weights)
+        if not keeps_head and not (job.new_ranges and reached > needed):
             cause = "No epoch was better on the validation data than the model it started from."
             return " ".join([cause, *findings, "To write the last epoch anyway, pass --keep last."])
         if not trained.best_epoch:
-            events.note("No epoch beat the new head as it started, so that is what is written.")
+            start = "the new head as it started" if job.new_head else "the model with only its new ranges"
+            events.note(f"No epoch beat {start}, so that is what is written.")
     elif reached < needed:
         scored_on = "validation" if job.data.validation else "training"
         worse = " ".join(

@@ -7,6 +7,7 @@ import pytest
 
 import onert_cli
 from onert_cli.errors import DivergedError, RejectedError
+from tests.quantized.networks import SHAPE, chain
 from tests.support.runtimes import litert_accuracy
 from tests.support.samples import SAMPLES, digits, mlp, stored
 
@@ -126,3 +127,16 @@ def test_the_profile_has_a_row_for_each_layer_and_changes_nothing(tmp_path):
         row["name"] for row in profiled["profile"]
     }
     assert set(profiled["profile"][0]) >= {"forward_ms", "forward_gflops", "backward_ms", "backward_gflops"}
+
+
+def test_new_ranges_that_no_epoch_improves_on_are_written_if_they_beat_the_input(tmp_path):
+    x = np.random.default_rng(1).uniform(-3, 3, (32, *SHAPE[1:])).astype(np.float32)
+    truth = onert_cli.predict(chain("float32").save(tmp_path / "float.tflite"), x)
+    model, options = chain("int8").save(tmp_path / "m.tflite"), {"val_data": x, "val_labels": truth, "ranges": "auto"}
+    onert_cli.fit(model, x, truth + 0.3, tmp_path / "ranges", epochs=0, **options)
+    result = onert_cli.fit(model, x, truth + 0.3, tmp_path / "trained", epochs=2, lr=0.01, **options)
+    assert (result["best_epoch"], result["changes"]) == (0, [])
+    assert result["after"]["loss"] < result["before"]["loss"] / 2
+    assert (tmp_path / "trained").read_bytes() == (tmp_path / "ranges").read_bytes()
+    with pytest.raises(RejectedError, match="No epoch was better"):
+        onert_cli.fit(model, x, truth + 0.3, epochs=2, lr=0.01, **options | {"val_labels": onert_cli.predict(model, x)})
