@@ -27,7 +27,7 @@ def run_box_prediction(
 ) -> BoxesResult:
     file = enter_without_data(read_model(model, options.member), options.signature)
     if output is not None:
-        refuse_overwriting({"--output": output}, model, paths_in(data, options.anchors))
+        refuse_overwriting({"--output": output}, model, paths_in(data, *options.files))
         check_destination(output)
         if Path(output).suffix.lower() not in DETECTION_SUFFIXES:
             raise UsageError(f"--output {output}: boxes are written as a .json or .csv file.")

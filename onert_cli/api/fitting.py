@@ -50,7 +50,7 @@ def run_fit(
         result["output"], result["error"] = None, f"{rejection} No model was written."
     else:
         _name_files_beside(result, beside)
-        for warning in explain_leftovers(job, written, request.output):
+        for warning in explain_leftovers(job, written, request.output, beside):
             events.warn(warning)
     if options.report is not None:
         write_fit_report(options.report, result, assessment.epoch_0, assessment.sections)

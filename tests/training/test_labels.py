@@ -98,7 +98,8 @@ def test_validation_labels_are_assigned_like_the_training_ones(tmp_path):
 
 def test_options_as_python_users_give_them(tmp_path):
     path, y = mlp(ending="SOFTMAX").save(tmp_path / "m.tflite"), np.arange(40) % 3
-    by_dict = onert_cli.fit(path, X, y, class_weights={2: 5, 0: 1, 1: 2}, lr=np.float32(0.5), train=None, seed=None)
+    unset = dict.fromkeys(["train", "seed", "shuffle"])
+    by_dict = onert_cli.fit(path, X, y, class_weights={2: 5, 0: 1, 1: 2}, lr=np.float32(0.5), **unset)
     assert (
         json.loads(json.dumps(by_dict))["after"] == onert_cli.fit(path, X, y, class_weights=[1, 2, 5], lr=0.5)["after"]
     )
@@ -122,3 +123,21 @@ def test_a_new_head_is_not_started_from_features_that_overflow(tmp_path):
     path = model.outputs(dense(model, features, np.ones((3, 4)), np.ones(3))).save(tmp_path / "m.tflite")
     with pytest.raises(DivergedError, match="NaN or infinity"):
         onert_cli.fit(path, X * 1000, np.arange(40) % 2, classes=2)
+
+
+def test_the_names_of_an_earlier_fit_are_pointed_out_when_this_one_has_none(tmp_path):
+    path, y = mlp(ending="SOFTMAX").save(tmp_path / "m.tflite"), np.arange(40) % 3
+
+    def is_warned(**options):
+        warnings = onert_cli.fit(path, X, y, epochs=0, **options)["warnings"]
+        return any("m.trained.labels.txt was there before" in warning for warning in warnings)
+
+    assert [is_warned(class_names="a,b,c"), is_warned(), is_warned(classes=3)] == [False, True, False]
+
+
+def test_class_names_never_replace_the_labels_of_the_samples(tmp_path):
+    path, labels = mlp(ending="SOFTMAX").save(tmp_path / "m.tflite"), tmp_path / "new.labels.txt"
+    labels.write_text("a\nb\nc\nc\n" * 10)
+    with pytest.raises(UsageError, match="would overwrite a data file"):
+        onert_cli.fit(path, X, labels, tmp_path / "new.tflite", epochs=0, classes=3)
+    assert labels.read_text() == "a\nb\nc\nc\n" * 10
