@@ -77,7 +77,8 @@ class Job:
         """The values of the new head's operands, had it seen only these samples."""
         if self.head_maker is None:
             return {}
-        model = self.original.reread(self.head_maker(dataset.weighted())).model
+        # A fold may have only samples of weight 0, and a head cannot start from none.
+        model = self.original.reread(self.head_maker(dataset.weighted() or dataset)).model
         return {weight.operand: model.operand(weight.origin).values() for weight in self.new_head if weight.origin}
 
 

@@ -83,6 +83,8 @@ def open_job_data(
     validation = retained = None
     if options.val_split:
         training, validation = split(training, options.val_split, options.seed)
+        if not training.weighted():
+            raise DataError("val_split leaves only samples of weight 0 for training.")
     elif options.val_data is not None:
         validation = loader.validation(problem, named(options.val_data), named(options.val_labels))
     test = test_part and _open_test_part(loader, problem, *test_part, options, events)

@@ -112,7 +112,7 @@ def resolve_settings(options: FitOptions, rules: int = RULES) -> Settings:
         clip_norm=options.clip_norm,
         schedule=options.schedule or ("cosine" if optimizer == RELATIVE_ADAM else "constant"),
         seed=options.seed,
-        shuffle=options.shuffle,
+        shuffle=options.shuffle is None or bool(options.shuffle),
         keep=options.keep or ("best" if options.validates else "last"),
         patience=options.patience,
         rules=rules,

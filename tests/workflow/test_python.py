@@ -73,6 +73,11 @@ def test_a_sample_of_weight_2_counts_as_two_of_weight_1(model):
     np.testing.assert_allclose(weights_after(model, X, Y, sample_weights=counts, **whole), repeated, atol=1e-6)
 
 
+def test_nearly_all_samples_may_weigh_nothing(model):
+    result = onert_cli.fit(model, X, Y, sample_weights=np.eye(12)[0], classes=3, epochs=1, keep="last")
+    assert (result["samples"], result["scored_samples"]) == (12, 1)
+
+
 @pytest.mark.parametrize("given", [{0: 1, 1: 3, 2: 1}, {np.int64(1): 3}, {"B": 3}])
 def test_class_weights_by_name_or_index(model, given):
     by_sample = weights_after(model, X, Y, sample_weights=np.where(Y == 1, 3, 1))
@@ -87,6 +92,7 @@ def test_class_weights_by_name_or_index(model, given):
         ({"class_weights": {"z": 2}}, "has the class 'z'"),
         ({"sample_weights": [1, 2]}, "each of the 12 samples"),
         ({"sample_weights": -np.ones(12)}, "0 or more"),
+        ({"sample_weights": np.eye(12)[0], "val_split": 0.75}, "only samples of weight 0"),
         ({"on_epoch": 3}, "must be a function"),
     ],
 )
