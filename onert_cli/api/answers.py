@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from onert_cli.api.prediction import Predictions, prepare_prediction
+from onert_cli.api.prediction import Predictions, PreparedPrediction, prepare_prediction
 from onert_cli.compiler.endings import LOGISTIC
 from onert_cli.data.classes import ClassNames
 from onert_cli.data.streams.sounds import SoundSteps
@@ -43,26 +43,7 @@ def run_answers(
     model: PathLike, data: Any, tensors: Sequence[str], options: DataOptions, events: Events, output: PathLike | None
 ) -> PredictResult:
     prepared = prepare_prediction(model, data, tensors, options, events, output, as_scores=True)
-    graph, namer = prepared.network.graph, ClassNamer(prepared.file, read_description(prepared.file), options, events)
-    ends = prepared.file.model.main.outputs
-    tasks: list[Classification | None] = []
-    for port, index in zip(prepared.problem.outputs, graph.outputs, strict=True):
-        operand = graph.operands[index]
-        has_scores = operand.is_real and operand.size and operand.per_sample
-        tasks.append(
-            _classifier(describe_output(port, graph, index, prepared.problem.inputs), namer, ends)
-            if has_scores
-            else None
-        )
-        if tasks[-1] is None and (count := operand.size // prepared.problem.per_run) > _MOST_COLUMNS:
-            raise UsageError(
-                f"'{port.name}' has {count:,} values for each sample, which is too many for a table. Give -o NAME.npy, "
-                "or --draw FOLDER for masks."
-            )
-    namer.require_flag_used()
-    if options.positive is not None:
-        names = ClassNames(("other", options.positive))
-        tasks = [replace(task, classes=names) if task and task.output.layout.width == 1 else task for task in tasks]
+    tasks = _classifiers(prepared, options, events)
     predictions = prepared.run(options, events)
     source, indices = prepared.source, prepared.answered
     if isinstance(source, SoundSteps) and prepared.listening is not None:
@@ -82,6 +63,30 @@ def run_answers(
     result = predictions.describe(model, output, events.warnings)
     result["answers"] = answers
     return result
+
+
+def _classifiers(prepared: PreparedPrediction, options: DataOptions, events: Events) -> list[Classification | None]:
+    """By output."""
+    graph, problem, file = prepared.network.graph, prepared.problem, prepared.file
+    namer = ClassNamer(file, read_description(file), options, events)
+    tasks: list[Classification | None] = []
+    for port, index in zip(problem.outputs, graph.outputs, strict=True):
+        operand, task = graph.operands[index], None
+        if operand.is_real and operand.size and operand.per_sample:
+            task = _classifier(describe_output(port, graph, index, problem.inputs), namer, file.model.main.outputs)
+        if task is None and (count := operand.size // problem.per_run) > _MOST_COLUMNS:
+            raise UsageError(
+                f"'{port.name}' has {count:,} values for each sample, which is too many for a table. Give -o NAME.npy, "
+                "or --draw FOLDER for masks."
+            )
+        tasks.append(task)
+    namer.require_flag_used()
+    if options.positive is None:
+        return tasks
+    if all(graph.operands[index].size > problem.per_run for index in graph.outputs) and prepared.listening is None:
+        raise UsageError(f"--positive is for an output of one score, and {file.name} has none.")
+    names = ClassNames(("other", options.positive))
+    return [replace(task, classes=names) if task and task.output.layout.width == 1 else task for task in tasks]
 
 
 def _triggers(predictions: Predictions, sounds: SoundSteps, listening: Listening, word: str | None) -> list[Answer]:

@@ -26,17 +26,29 @@ def _count_or_auto(text: str) -> int | str:
     "-o",
     "--output",
     type=flags.PATH,
-    help="A .circle, .tflite, .h or .cc suffix converts.  [default: NAME.trained.EXT]",
+    help="The trained model. A .circle, .tflite, .h or .cc suffix converts it.  [default: NAME.trained.EXT]",
 )
-@flags.number("epochs", int, "N", "0 writes the model unchanged.  [default: searched for relative-adam, else 5]")
-@flags.choice("reduction", "Over the batch.  [default: mean]")
-@flags.choice("optimizer", "[default: relative-adam]")
-@flags.number("lr", float, "RATE", "[default: searched for relative-adam; 0.001 for adam and adamw; 0.01 for sgd]")
+@flags.number(
+    "epochs", int, "N", "Passes over the data. 0 trains nothing.  [default: searched for relative-adam, else 5]"
+)
+@flags.choice("reduction", "Of the losses in a batch.  [default: mean]")
+@flags.choice("optimizer", "relative-adam sizes each step by its layer.  [default: relative-adam]")
+@flags.number(
+    "lr",
+    float,
+    "RATE",
+    "The learning rate.  [default: searched for relative-adam; 0.001 for adam and adamw; 0.01 for sgd]",
+)
 @flags.number("momentum", float, "M", "For sgd.  [default: 0]")
-@flags.number("weight_decay", float, "D", "Decoupled.  [default: 0.004 for adamw, else 0]")
+@flags.number("weight_decay", float, "D", "Decoupled from the gradient.  [default: 0.004 for adamw, else 0]")
 @flags.number("clip_norm", float, "NORM", "Scale the whole gradient down to at most this length.")
-@flags.choice("schedule", "[default: cosine for relative-adam, else constant]")
-@flags.number("label_smoothing", float, "SHARE", "Spread over all classes.  [default: searched with the rate, else 0]")
+@flags.choice("schedule", "How the rate changes.  [default: cosine for relative-adam, else constant]")
+@flags.number(
+    "label_smoothing",
+    float,
+    "SHARE",
+    "Spread this much of each label over all classes.  [default: searched with the rate, else 0]",
+)
 @flags.number("seed", int, "N", "For shuffling, splitting and augmenting.  [default: 0]", default=0)
 @click.option("--no-shuffle", is_flag=True, help="Take the samples in the order of the file.")
 @click.option(
@@ -88,6 +100,7 @@ def command(
     from onert_cli.cli.terminal import Terminal
     from onert_cli.training.cluster import join_cluster
 
-    terminal = Terminal(as_json, quiet, silent=join_cluster().rank > 0)
+    # On little data, a length of our choosing may be hundreds of epochs that take a moment each.
+    terminal = Terminal(as_json, quiet, silent=join_cluster().rank > 0, thins_epochs=options.epochs is None)
     # Only rank 0 has the whole result, and only rank 0 shows it.
     terminal.present(lambda: cast(FitResult, run_fit(model, data, labels, output, options, terminal)), show_fit)

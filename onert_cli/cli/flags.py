@@ -23,6 +23,7 @@ _TOPICS = {
     "Training": "--epochs --lr --augment --optimizer --schedule --momentum --weight-decay --clip-norm --reduction "
     "--label-smoothing --seed --no-shuffle --checkpoint --resume",
     "Scoring": "--val-split --val-data --val-labels --keep --patience --loss --baseline --require --report",
+    "Batches and speed": "--batch-size --threads --micro-batch --profile",
 }
 
 
@@ -98,12 +99,19 @@ reading = group(
         help="The column of the table that holds the labels.",
     ),
     click.option("--columns", metavar="A,B,..", help="The columns that go to the model, in this order."),
-    click.option("--drop-column", metavar="NAME", multiple=True, help="A column that does not."),
+    click.option("--drop-column", metavar="NAME", multiple=True, help="A column to leave out. Repeatable."),
     number("window_step", int, "N", "Cut a long table into windows as long as the input, N rows apart."),
     click.option("--text-column", metavar="NAME", help="The sentences.  [default: the one column of free text]"),
-    click.option("--tokenizer", type=PATH, metavar="FILE", help="[default: the one in the model's metadata or bundle]"),
+    click.option(
+        "--tokenizer",
+        type=PATH,
+        metavar="FILE",
+        help="Turns text into tokens.  [default: the one in the model's metadata or bundle]",
+    ),
     number("sample_rate", int, "HZ", "The rate that the model takes sound at.  [default: its metadata]"),
-    click.option("--frontend", metavar="NAME", help="Turns sound into features: micro, micro-10ms or openwakeword."),
+    click.option(
+        "--frontend", metavar="NAME", help="Turns sound into features: micro, micro-10ms, openwakeword or its folder."
+    ),
     click.option(
         "--input-mean",
         metavar="M",
@@ -124,7 +132,7 @@ reading = group(
 labels = group(
     files("labels", "Class indices or names, targets, boxes or masks. Once per output; NAME may be an inner tensor."),
     number("ignore_label", int, "N", "The pixels of a mask that do not count.  [default: 255]"),
-    choice("loss", "By default chosen from the model's ending and the labels."),
+    choice("loss", "auto goes by the model's ending and the labels.  [default: auto]"),
 )
 selection = group(
     number("train_last", int, "N", "Train only the last N layers that have weights."),
@@ -153,7 +161,7 @@ running = group(
         "N",
         "Samples in a batch.  [default: 32, but to train: 8 on boxes, masks or streams, 4 on language]",
     ),
-    number("threads", int, "N", "[default: the cores allowed to the process]"),
+    number("threads", int, "N", "The most threads to use.  [default: the cores allowed to the process]"),
     number("micro_batch", int, "N", "Samples that a thread takes at a time.  [default: automatic]"),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON document to stdout."),
     click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),

@@ -68,7 +68,8 @@ def show_fit(result: FitResult) -> Iterator[str]:
         yield f"Kept its answer on {result['answers_kept']:.1%} of the --retain inputs."
     yield from _gates(result)
     if result["output"] is not None:
-        yield f"Wrote {printable(' and '.join([result['output'], *result.get('label_files', [])]))}"
+        beside = [result["manifest"]] if "manifest" in result else result.get("label_files", [])
+        yield f"Wrote {printable(' and '.join([result['output'], *beside]))}"
 
 
 def show_evaluation(result: EvaluateResult) -> Iterator[str]:

@@ -1,5 +1,6 @@
-"""Shows a run as it goes: a progress bar on a terminal, a plain line per epoch in a pipe."""
+"""Shows a run as it goes: notes and epochs as plain lines, and on a terminal a progress bar too."""
 
+import math
 import signal
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -15,15 +16,17 @@ from onert_cli.options import PathLike
 from onert_cli.results import Epoch, FitPlan
 from onert_cli.wording import plural, printable, sample_noun
 
-_MOST_NAMED_CLASSES = 20
+_MOST_NAMED_CLASSES = _MOST_EPOCH_LINES = 20
 _UNREMARKABLE = (("ranks", 1), ("augment", "none"), ("ranges", "keep"), ("ranges", "auto"))
 
 Result = TypeVar("Result", bound=Mapping[str, Any])
 
 
 class Terminal(Events):
-    def __init__(self, as_json: bool, quiet: bool, silent: bool = False) -> None:
+    def __init__(self, as_json: bool, quiet: bool, silent: bool = False, thins_epochs: bool = False) -> None:
+        """With `thins_epochs`, a long run shows only its first epoch, its last, and some evenly between."""
         super().__init__()
+        self._thins_epochs = thins_epochs
         self.as_json, self.quiet, self.silent = as_json, quiet or silent, silent
         self._shows_bar = sys.stderr is not None and sys.stderr.isatty() and not self.quiet
         self._noted: set[str] = set()
@@ -84,6 +87,9 @@ class Terminal(Events):
         self.note("Settings: " + ", ".join(shown if settings["shuffle"] else [*shown, "no-shuffle"]))
 
     def epoch(self, record: Epoch, total: int) -> None:
+        interval = math.ceil(total / _MOST_EPOCH_LINES) if self._thins_epochs else 1
+        if record["epoch"] % interval and record["epoch"] not in (1, total):
+            return
         shown = "  ".join(f"{name} {format_metric(name, value)}" for name, value in figures(record).items())
         self.note(
             f"Epoch {record['epoch']}/{total}  {shown}  {record['seconds']:.1f} s  {record['step_ms']:.1f} ms/step"

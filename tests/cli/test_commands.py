@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from onert_cli.cli.main import cli
+from onert_cli.training.settings import Choice, Recipe
 from tests.support.samples import ROOT, SAMPLES, digits
 
 MODEL = SAMPLES / "digits.circle"
@@ -159,3 +160,24 @@ def test_help_loads_neither_numpy_nor_rich():
 def test_shell_completion_offers_flags():
     words = {"_ONERT_TRAIN_COMPLETE": "bash_complete", "COMP_WORDS": "onert-train fit --opt", "COMP_CWORD": "2"}
     assert in_a_new_process("from onert_cli.cli.main import main; main()", **words) == "plain,--optimizer\n"
+
+
+@pytest.mark.parametrize(("flag", "code"), [("--report=", 1), ("--checkpoint=", 1), (f"--checkpoint={os.devnull}", 2)])
+def test_a_place_that_cannot_be_written_is_refused_before_training(run, flag, code):
+    found = run("fit", MODEL, *DATA, "-o", "out.circle", flag)
+    assert (found.code, found.err.count("\n")) == (code, 1)
+
+
+def test_only_a_length_that_was_asked_for_gets_a_line_for_each_epoch(run, monkeypatch):
+    def shown(*flags):
+        err = run("fit", MODEL, *DATA, "-o", "out.circle", "--train-last=1", *flags).err
+        return [int(number) for number in re.findall(r"^Epoch (\d+)/", err, re.MULTILINE)]
+
+    monkeypatch.setattr("onert_cli.training.run.choose_recipe", lambda *_, **__: Choice(Recipe(1e-3, 41)))
+    assert shown() == [1, *range(3, 41, 3), 41]
+    assert shown("--epochs=41") == [*range(1, 42)]
+
+
+def test_predict_refuses_a_positive_class_that_it_cannot_name(run):
+    code, _, err = run("predict", MODEL, "--data", "x.npy", "--positive", "seven")
+    assert (code, "--positive is for an output of one score" in err) == (2, True)
