@@ -1,5 +1,8 @@
 """Merges an operation into its neighbour where that saves a pass over a tensor and changes no value."""
 
+import math
+from dataclasses import replace
+
 from onert_cli.backends.train.layers.activation import Clip, Silu
 from onert_cli.backends.train.layers.base import Node
 from onert_cli.backends.train.layers.convolution import Convolution
@@ -56,10 +59,8 @@ def _join_neighbours(graph: TrainableGraph) -> None:
             first.clamp, first.outputs = Clamp(second.layer.low, second.layer.high), second.outputs
             producers[second.outputs[0]] = first
             absorbed.add(second)
-        elif _takes_padding(first, second):
-            source = first.inputs[0]
-            second.layer = second.layer.padding_for_itself(graph.operands[source].shape[1:-1], first.layer.before[1:-1])
-            second.inputs[0] = source
+        elif _is_padding_for(first, second):
+            _take_padding(first, second)
             absorbed.add(first)
     graph.operations = [operation for operation in graph.operations if operation not in absorbed]
 
@@ -70,10 +71,19 @@ def _takes_activation(first: TrainableOperation, second: TrainableOperation) -> 
     return is_plain_clip and (isinstance(first.layer, Affine) or first.opcode in ("ADD", "SUB", "MUL"))
 
 
-def _takes_padding(first: TrainableOperation, second: TrainableOperation) -> bool:
+def _is_padding_for(first: TrainableOperation, second: TrainableOperation) -> bool:
     """Zeros around the spatial axes, which is how symmetric padding is exported."""
     pad = first.layer
     if not (isinstance(pad, Pad) and pad.leaves_gaps and isinstance(second.layer, Convolution)):
         return False
     is_spatial = not any(side[axis] for side in (pad.before, pad.after) for axis in (0, -1))
     return is_spatial and all(pad.node.shape(0))
+
+
+def _take_padding(pad: TrainableOperation, convolution: TrainableOperation) -> None:
+    image, padded = pad.layer.node.shape(0)[1:], pad.layer.output_shapes[0][1:]
+    convolution.layer = convolution.layer.padding_for_itself(image[:-1], pad.layer.before[1:-1])
+    convolution.inputs[0] = pad.inputs[0]
+    if (rounding := convolution.input_rounding) is not None and rounding.length == math.prod(padded):
+        # A dynamic-range grid always holds zero, so an image gets the same one without its padding.
+        convolution.input_rounding = replace(rounding, length=math.prod(image))

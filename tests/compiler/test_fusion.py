@@ -50,6 +50,26 @@ def test_padding_and_activation_join_a_convolution(tmp_path, kernels, opcode, ma
         np.testing.assert_allclose(found.constant_gradients[tensor], gradient, atol=1e-4)
 
 
+@pytest.mark.parametrize("kernels", ["numpy", None])
+@pytest.mark.parametrize(
+    ("opcode", "table", "shape"),
+    [
+        ("CONV_2D", "Conv2DOptions", (4, 3, 3, 4)),
+        ("CONV_2D", "Conv2DOptions", (4, 1, 1, 4)),
+        ("DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", (1, 3, 3, 4)),
+    ],
+)
+def test_padding_joins_a_dynamic_range_convolution(opcode, table, shape, kernels):
+    model, random, size = ModelBuilder(), np.random.default_rng(0), [2, 6, 6, 4]
+    padded = model.add("PAD", [model.input([2, 5, 5, 4]), model.constant([[0, 0], [0, 1], [0, 1], [0, 0]])], size)
+    grid = {"scale": np.linspace(0.002, 0.006, 4), "axis": 0 if opcode == "CONV_2D" else 3}
+    inputs = [padded, model.constant(random.integers(-127, 128, shape), "int8", **grid), model.constant(np.ones(4))]
+    content = model.outputs(model.add(opcode, inputs, size, table, padding="SAME", stride_h=1, stride_w=1)).to_bytes()
+    x = random.uniform(1, 3, (3, 2, 5, 5, 4)).astype(np.float32)
+    (wanted,) = run_litert(content, [x], kernels="xnnpack")
+    np.testing.assert_allclose(run_model(content, [x], kernels).outputs[0], wanted, atol=1e-5)
+
+
 @pytest.mark.parametrize(("back", "transposes_left"), [([0, 2, 3, 1], 0), ([0, 3, 1, 2], 2)])
 def test_only_transposes_that_undo_each_other_cancel(tmp_path, back, transposes_left):
     model, x = ModelBuilder(), np.random.default_rng(0).normal(size=(2, 3, 3, 3))
