@@ -6,13 +6,14 @@ By default XNNPACK runs what it can, always asymmetrically, and the built-in ker
 import math
 from collections.abc import Sequence
 
-from onert_cli.backends.train.layers.base import Layer, Node
+from onert_cli.backends.train.layers.base import Layer
 from onert_cli.backends.train.layers.convolution import Conv2D, DepthwiseConv2D, TransposeConv
 from onert_cli.backends.train.layers.linear import BatchMatMul, FullyConnected
 from onert_cli.backends.train.layers.lstm import OUTPUT, UnidirectionalSequenceLstm
 from onert_cli.backends.train.layers.recurrent import UnidirectionalSequenceRnn
 from onert_cli.backends.train.layers.svdf import Svdf
 from onert_cli.ir import InputRounding, Operand, Operation
+from onert_cli.ir.operand import INT4
 
 _ASYMMETRIC = "asymmetric_quantize_inputs"
 
@@ -26,7 +27,7 @@ def find_input_rounding(layer: Layer, operation: Operation, declared: Sequence[O
     x, w = (declared[operation.inputs[each] or 0] for each in (position, at))
     if x.type != "float32" or w.storage != "int8" or w.quantization is None:
         return None
-    is_delegated, asks_symmetric = _suits_xnnpack(node, operation, w, at), not node.flag(_ASYMMETRIC)
+    is_delegated, asks_symmetric = _suits_xnnpack(layer, operation, w, at), not node.flag(_ASYMMETRIC)
     shape = node.shape(position)
     if isinstance(layer, FullyConnected):
         return InputRounding(position, layer.depth, symmetric=asks_symmetric and not is_delegated)
@@ -46,8 +47,11 @@ def find_input_rounding(layer: Layer, operation: Operation, declared: Sequence[O
     return None
 
 
-def _suits_xnnpack(node: Node, operation: Operation, weights: Operand, at: int) -> bool:
+def _suits_xnnpack(layer: Layer, operation: Operation, weights: Operand, at: int) -> bool:
     """It takes weights that are stored dense or come from a DENSIFY, and it fuses no TANH."""
-    is_sparse = node.input(at).sparse_positions is not None
+    if weights.type == INT4 and not (isinstance(layer, FullyConnected) and layer.depth % 2 == 0):
+        # Of int4 weights it takes only a matrix whose rows are whole bytes.
+        return False
+    is_sparse = layer.node.input(at).sparse_positions is not None
     is_static = weights.is_constant != is_sparse
     return is_static and not weights.typed_uint8 and operation.options.get("fused_activation_function") != "TANH"
