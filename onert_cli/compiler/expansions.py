@@ -151,7 +151,12 @@ def _one_direction(
         outputs=(site.operation.outputs[0], *ends),
         options={"time_major": True, **site.operation.options},
     )
-    return site.builder.emit(operation, inputs, site.declared, site.origin)
+    emitted, before = site.builder.graph.operations, len(site.builder.graph.operations)
+    results = site.builder.emit(operation, inputs, site.declared, site.origin)
+    for direction in emitted[before:]:
+        # Reports name a layer by this, and the user's file has no unidirectional one.
+        direction.opcode = BIDIRECTIONAL_LSTM
+    return results
 
 
 _LIST_OPERATORS = {

@@ -79,6 +79,12 @@ def test_the_bidirectional_lstm_matches_litert(form):
     assert_gradients(content, x)
 
 
+def test_the_bidirectional_lstm_is_one_layer_under_its_own_name(tmp_path):
+    (path := tmp_path / "m.tflite").write_bytes(bidirectional(False, True, None)[0])
+    (layer,) = onert_cli.inspect(path)["layers"]
+    assert (layer["opcode"], layer["parameters"]) == ("BIDIRECTIONAL_SEQUENCE_LSTM", 2 * 4 * 5 * (3 + 5 + 1))
+
+
 @pytest.mark.parametrize("form", [(True, False, None, 1), (False, True, None, 1), (False, True, "weighted", 3)])
 def test_the_bidirectional_lstm_keeps_its_state_over_streams(form, tmp_path):
     content, x = bidirectional(*form)
