@@ -99,15 +99,21 @@ class _Pass:
         if self.threads_layers and operation.opcode == BIDIRECTIONAL_LSTM:
             operation = replace(operation, options={"time_major": True, **operation.options})
             return self._thread_states(operation, BIDIRECTIONAL_STATES, False)
-        if operation.opcode != "CALL_ONCE" and any(map(self._assigns_variables, callees(operation))):
+        if self._assigns_inside(operation):
             self.faults.append(f"It assigns resource variables inside {operation.opcode}, which cannot be followed.")
         if operation.opcode == "TRANSPOSE_CONV" and self.varying.intersection(operation.inputs[:1]):
             # The caller gives the output's shape with each call, and the file declares the one that it is made for.
             return replace(operation, inputs=(None, *operation.inputs[1:]))
         return operation
 
-    def _assigns_variables(self, subgraph: int) -> bool:
-        return any(operation.opcode == ASSIGN for operation in self.model.subgraphs[subgraph].operations)
+    def _assigns_inside(self, operation: Operation) -> bool:
+        """At any depth, apart from giving variables their first values."""
+        callers = [operation]
+        while called := {number for each in callers if each.opcode != "CALL_ONCE" for number in callees(each)}:
+            callers = [each for number in called for each in self.model.subgraphs[number].operations]
+            if any(each.opcode == ASSIGN for each in callers):
+                return True
+        return False
 
     def _add(self, like: int) -> int:
         self.operands.append(replace(self.operands[like], is_variable=False, data=None, origin=None))
