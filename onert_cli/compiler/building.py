@@ -92,7 +92,6 @@ class GraphBuilder:
             operation.options,
             {position: self.graph.operands[index] for position, index in inputs.items()},
             [declared[index] for index in operation.outputs],
-            [declared[index] for index in operation.intermediates],
             self.rounding,
         )
         rounding_of = partial(find_input_rounding, operation=operation, declared=declared)
@@ -130,8 +129,6 @@ class GraphBuilder:
         rounding_of: Callable[[Layer], InputRounding | None] = lambda layer: None,
     ) -> tuple[int, ...]:
         layer = LAYERS[node.opcode].create(node)
-        count = len(layer.output_shapes)
-        require(count == len(node.outputs), f"it should have {count} outputs, not {len(node.outputs)}")
         for shape in layer.output_shapes:
             _check_size(shape, "its output")
         inputs = {position: index for position, index in given.items() if position not in layer.static_inputs}

@@ -73,7 +73,6 @@ class Node:
     inputs: Mapping[int, Operand]
     # As declared: types and quantization hold, but shapes may be placeholders.
     outputs: Sequence[Operand]
-    intermediates: Sequence[Operand] = ()
     # False in gradient checks, where nothing may round to a quantized grid.
     rounding: bool = True
 
