@@ -144,9 +144,8 @@ class _Finder:
     def _window(self, scores: int, masked: int, length: int) -> int:
         positions = _some_positions(length)
         marked = np.ones((len(positions), *self.operands[scores].shape), _REAL)
-        found = self._compute(masked, {**self._inputs_at(positions), scores: marked}).reshape(
-            len(positions), -1, length
-        )
+        given = {**self._inputs_at(positions), scores: marked}
+        found = self._compute(masked, given).reshape(len(positions), -1, length)
         window, ages = int((found[-1, 0] == 1).sum()), positions[:, None, None] - np.arange(length)
         is_plain = np.where((ages >= 0) & (ages < window), found == 1, found < _UNSEEN).all()
         require(window and is_plain, "it adds more to its scores than a causal mask or a sliding window")
@@ -163,18 +162,19 @@ class _Finder:
 
     def _compute(self, wanted: int, given: Mapping[int, Array]) -> Array:
         part, values = self.graph.part([wanted], [*given, *self.graph.inputs]), dict(given)
+
+        def value_of(index: int) -> Array:
+            return values[index] if index in values else self.operands[index].values()[None]
+
         require(given.keys() >= set(part.inputs), "its slots depend on more than the position")
         for operation in part.operations:
-            known = {at: values.get(index) for at, index in operation.inputs.items()}
-            inputs = {
-                at: self.operands[operation.inputs[at]].values()[None] if x is None else x for at, x in known.items()
-            }
+            inputs = {at: value_of(index) for at, index in operation.inputs.items()}
             rows = max(map(len, inputs.values()), default=1)
             for index in operation.outputs:
                 values[index] = np.empty((rows, *self.operands[index].shape), self.operands[index].runtime_dtype(_REAL))
             with np.errstate(all="ignore"):
                 run_forward(operation.layer, operation.clamp, inputs, [values[index] for index in operation.outputs])
-        return values[wanted] if wanted in values else self.operands[wanted].values()[None]
+        return value_of(wanted)
 
 
 def _some_positions(length: int) -> Array:

@@ -67,7 +67,7 @@ def plan_arena(schedule: Schedule, rows: int) -> Arena:
     for key, (first, last) in lifetimes(schedule).items():
         known = spans.get(owner[key], (first, last))
         spans[owner[key]] = (min(first, known[0]), max(last, known[1]))
-    sizes = {key: -(-max(byte_size(schedule.specs[key], rows), 1) // ALIGNMENT) * ALIGNMENT for key in spans}
+    sizes = {key: ALIGNMENT * max(1, math.ceil(byte_size(schedule.specs[key], rows) / ALIGNMENT)) for key in spans}
     # At one moment, claims come before releases, and large claims before small ones.
     events = [(first, False, -sizes[key], key) for key, (first, _) in spans.items()]
     events += [(last, True, 0, key) for key, (_, last) in spans.items()]

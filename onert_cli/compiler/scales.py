@@ -52,8 +52,8 @@ def find_rescalable(model: Model, graph: TrainableGraph, updated: Collection[int
 
 def require_runnable_scales(graph: TrainableGraph, changed: Mapping[TensorId, Operand], advice: str) -> None:
     """Clamps keep a quantized model's loss finite however far it diverges, so its scales are what shows it."""
-    for operation in graph.operations:
-        for data, weight in operation.layer.bias_scales.values() if operation.origin else ():
+    for operation in (each for each in graph.operations if each.origin):
+        for data, weight in operation.layer.bias_scales.values():
             if weight not in operation.inputs:
                 continue
             x, w, y = (
@@ -62,9 +62,8 @@ def require_runnable_scales(graph: TrainableGraph, changed: Mapping[TensorId, Op
             grown = changed[w.origin].quantization if w.origin and w.origin in changed else None
             if grown is None or grown == w.quantization or x.quantization is None or y.quantization is None:
                 continue
-            if float(x.quantization.scale[0]) * float(grown.scale.max()) >= _MOST_MULTIPLIER * float(
-                y.quantization.scale[0]
-            ):
+            product_scale = float(x.quantization.scale[0]) * float(grown.scale.max())
+            if product_scale >= _MOST_MULTIPLIER * float(y.quantization.scale[0]):
                 raise DivergedError(
                     f"Training diverged: '{w.name}' grew past what quantized kernels can scale. {advice}"
                 )

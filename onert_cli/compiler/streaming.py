@@ -63,7 +63,8 @@ class Call:
     def _fitted(self, state: CarriedState, rounding: bool) -> CarriedState:
         """With a new value of the old one's shape and, as an application that feeds it back must make it, its scale."""
         old, new = self.graph.operands[state.start], self.graph.operands[state.end]
-        if old.size != new.size or (old.is_real or old.type) != (new.is_real or new.type):
+        is_alike = old.is_real == new.is_real and (old.is_real or old.type == new.type)
+        if old.size != new.size or not is_alike:
             raise ModelError(
                 f"The state '{self.names[state.start]}' is {old.type} {list(old.shape)} before a call, but "
                 f"{new.type} {list(new.shape)} after it."

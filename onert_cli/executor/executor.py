@@ -112,15 +112,10 @@ class Executor:
             program: list[Step] = []
             for call, backward, steps in binding.steps(training):
                 if self.profile is not None and training:
-                    steps = [
-                        self.profile.timed(
-                            call,
-                            backward,
-                            rows,
-                            partial(self.team.share, self.plan.kernels.join(steps), self.sizing.threads_in_a_lane),
-                        )
-                    ]
-                program += steps
+                    work = partial(self.team.share, self.plan.kernels.join(steps), self.sizing.threads_in_a_lane)
+                    program.append(self.profile.timed(call, backward, rows, work))
+                else:
+                    program += steps
             self._programs[key] = binding, self.plan.kernels.join(program)
         # The last in the dict is the last used.
         self._programs[key] = found = self._programs.pop(key)

@@ -1,5 +1,6 @@
 """The master weights of everything that trains, in one flat array."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -35,7 +36,7 @@ class Parameters:
         end = 0
         for index, operand in self._operands.items():
             self.spans[index] = slice(end, end + operand.size)
-            end += -(-operand.size // _PADDING) * _PADDING
+            end += math.ceil(operand.size / _PADDING) * _PADDING
         check_weights_fit(end * np.dtype(real).itemsize)
         self.master = aligned_zeros(end, np.dtype(real))
         rescalable = find_rescalable(model, graph, self.spans) if rescalable is None else rescalable

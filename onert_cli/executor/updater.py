@@ -52,10 +52,12 @@ class Updater:
                 del centred[index]
         steps: list[Step] = []
         for last, before in centred.items():
-            total, *others = terms[last]
-            for term in others if before else ():
-                steps += kernels.add(total, term), kernels.zero(term)
-            steps += (self._bind(index, paces[index], terms[index], total) for index in before)
+            if before:
+                # Those weights read the whole of the bias's gradient, so the lanes' terms are summed first.
+                total, *others = terms[last]
+                for term in others:
+                    steps += kernels.add(total, term), kernels.zero(term)
+                steps += (self._bind(index, paces[index], terms[index], total) for index in before)
             steps.append(self._bind(last, paces.get(last, 1.0), terms[last]))
         return steps
 

@@ -44,5 +44,7 @@ class JointLossFunction(TrainableFunction):
         for run, (labels, weights) in enumerate(zip(tensors.inputs[1], tensors.inputs[2], strict=True)):
             predictions = [tensors.inputs[at][run] for at in self.loss.shapes]
             tensors.outputs[0][run], gradients = self.loss.formula(predictions, labels, weights[1:])
-            for (at, shape), gradient in zip(self.loss.shapes.items(), gradients, strict=True) if keeps_slopes else ():
+            if not keeps_slopes:
+                continue
+            for (at, shape), gradient in zip(self.loss.shapes.items(), gradients, strict=True):
                 np.multiply(gradient.reshape(shape), weights[0], out=tensors.scratch[str(at)][run])

@@ -1,5 +1,6 @@
 """Layers of no file, which move values between the steps of a stream. A run's steps are rows of the sample axis."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -68,12 +69,12 @@ class Delay(AcrossSteps):
         length, width, count = self.line.length, self.line.width, self.node.outputs[0].steps
         start, new = (self._view(inputs[position], self.node.inputs[position].steps) for position in (0, 1))
         windows = self._view(outputs[0], count)
-        span = windows.shape[3]
-        for step in range(min(count, -(-length // width) - self.first)):
+        span, calls_held = windows.shape[3], math.ceil(length / width)
+        for step in range(min(count, calls_held - self.first)):
             kept = start[:, 0, :, (self.first + step) * width :]
             yield Route(0, kept, windows[:, step, :, : kept.shape[2]])
         # What a call put in lies at the same place in every window that is `lag` calls later.
-        for lag in range(-(-length // width), (length - span) // width, -1):
+        for lag in range(calls_held, (length - span) // width, -1):
             place, earliest = length - lag * width, max(0, lag - self.first)
             if earliest < count:
                 source = new[:, self.first + earliest - lag :][:, : count - earliest, :, max(0, -place) :]
