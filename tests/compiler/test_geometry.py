@@ -17,6 +17,7 @@ SINES, FILTER, BASIS = "a table of sines and cosines", "a blur, resize or edge f
 STEPS = np.arange(16)
 CELLS = np.stack(np.meshgrid(STEPS, STEPS), -1) + 0.5
 ANGLES = np.outer(STEPS, 1e4 ** -np.linspace(0, 0.75, 4))
+FEW_ANGLES = np.outer(range(3), [1, 0.01]).reshape(1, 3, 1, 2)
 ALIBI = -np.multiply.outer([0.5, 0.25], abs(STEPS[:, None] - STEPS))
 HIDDEN = STEPS[:, None] // 6 != STEPS // 6
 BLUR = np.outer([1, 2, 1], [1, 2, 1]) / 16
@@ -97,6 +98,27 @@ def test_an_operand_after_a_layer(before, opcode, values, is_last, expected, dty
         x = model.add(before, [x, x] if before == "ADD" else [x], shape)
     y = model.add(opcode, [x, store(model, values, dtype)], shape)
     assert verdict(model, y if is_last else layer(model, y, shape)) == expected
+
+
+@pytest.mark.parametrize(
+    ("opcode", "values", "expected"),
+    [
+        ("MUL", np.cos(FEW_ANGLES), SINES),
+        ("ADD", np.sin(FEW_ANGLES), SINES),
+        ("MUL", np.reshape([1.5, 1, 1.5], (1, 3, 1, 1)), "a pooling divisor"),
+        ("ADD", [0.0, -100.0], MASK),
+        ("MUL", [1, 0.9], None),
+        ("MUL", np.ones((3, 1, 2)), None),
+        ("ADD", np.zeros((1, 3, 1, 2)), None),
+        ("ADD", np.sin(FEW_ANGLES + 0.1), None),
+    ],
+)
+def test_a_small_table_after_a_pool(opcode, values, expected):
+    model, shape = ModelBuilder(), (1, 3, 1, 2)
+    inputs = [model.input(shape), model.constant(np.ones((2, 1, 1, 2)))]
+    x = model.add("CONV_2D", inputs, shape, "Conv2DOptions", **window())
+    x = model.add("AVERAGE_POOL_2D", [x], shape, "Pool2DOptions", **window(size=(3, 1)))
+    assert verdict(model, model.add(opcode, [x, store(model, values, "float32")], shape)) == expected
 
 
 @storage

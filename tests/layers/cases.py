@@ -94,17 +94,7 @@ ELEMENTWISE = [
     *(
         case(opcode, x(3, 11, low=-7, high=7))
         for opcode in (
-            *(
-                "RELU",
-                "RELU6",
-                "RELU_N1_TO_1",
-                "RELU_0_TO_1",
-                "TANH",
-                "LOGISTIC",
-                "ELU",
-                "HARD_SWISH",
-                "GELU",
-            ),
+            *("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "TANH", "LOGISTIC", "ELU", "HARD_SWISH", "GELU"),
             *("ABS", "NEG", "SQUARE", "EXP", "SIN", "COS", "FLOOR", "CEIL", "ROUND", "SIGN", "LOG_SOFTMAX"),
         )
     ),

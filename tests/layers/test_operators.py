@@ -14,6 +14,7 @@ from tests.layers.cases import CASES
 from tests.support.harness import run_model
 
 ROWS = 3
+NATIVE_KERNELS = [name for name in available() if name != "numpy"]
 # LiteRT's reference kernels judge everything else.
 RESOLVERS = {
     # Only the default delegate has it.
@@ -61,9 +62,9 @@ def expected(case, inputs):
     return [case.judge(*operands, **case.options)]
 
 
-def assert_close(actual, wanted, step=0):
-    assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype)
-    np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5 + step)
+def assert_close(actual, wanted, step=0, label=""):
+    assert (actual.shape, actual.dtype) == (wanted.shape, wanted.dtype), label
+    np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5 + step, err_msg=label)
 
 
 def upstream_for(case, outputs):
@@ -127,27 +128,19 @@ def test_gradients_match_finite_differences(case):
 
 
 @each(VARIANTS)
-def test_samples_together_match_samples_alone(case):
+def test_native_kernels_and_samples_alone_match_numpy_on_all_samples(case):
     content, inputs = case.build(), case.inputs(ROWS)
     upstream = upstream_for(case, run_model(content, inputs).outputs) if has_gradient(case) else None
     together = run_model(content, inputs, upstream=upstream)
-    alone = run_model(content, inputs, upstream=upstream, micro_batch=1)
-    assert_same_results(together, alone)
+    assert_same_results(together, run_model(content, inputs, upstream=upstream, micro_batch=1), "one at a time")
+    for kernels in NATIVE_KERNELS:
+        assert_same_results(run_model(content, inputs, kernels, upstream=upstream), together, kernels)
 
 
-@pytest.mark.parametrize("kernels", [name for name in available() if name != "numpy"])
-@each(VARIANTS)
-def test_native_kernels_match_numpy(case, kernels):
-    content, inputs = case.build(), case.inputs(ROWS)
-    upstream = upstream_for(case, run_model(content, inputs).outputs) if has_gradient(case) else None
-    native, numpy = (run_model(content, inputs, name, upstream=upstream) for name in (kernels, "numpy"))
-    assert_same_results(native, numpy)
-
-
-def assert_same_results(actual, wanted):
+def assert_same_results(actual, wanted, label):
     """Up to the order of float32 sums, whose error goes with the largest value."""
     for a, b in zip(everything(actual), everything(wanted), strict=True):
-        assert_close(a, b, 1e-6 * np.abs(b).max(initial=0) if b.dtype.kind == "f" else 0)
+        assert_close(a, b, 1e-6 * np.abs(b).max(initial=0) if b.dtype.kind == "f" else 0, label)
 
 
 @each([case for case in CASES if has_gradient(case)])
