@@ -17,7 +17,7 @@ INTRODUCTION = """\
 <!-- Written by `make docs` from the layers' classes. Edit those, or docs/generate_operators.py. -->
 
 These {count} operators run, from circle or TFLite files. Any other is refused by name, but only if it lies
-on the path to a tensor that is needed.
+on the path to a tensor that is needed. [Architecture](architecture.md#adding-an-operator) says how to add one.
 
 - An operator without a gradient may stand anywhere that no gradient has to pass.
 - Inputs that hold shapes, axes or paddings must not depend on the data. They may be computed from constants
@@ -32,21 +32,11 @@ The compiler replaces {inlined} by their subgraphs. A WHILE is unrolled, so its 
 must not depend on the data. That is how Keras exports LSTM, GRU and SimpleRNN: they train through time, and
 the weights are written back into the loop's body. An IF on the data runs both branches, and each sample takes its own.
 
-It also replaces these by simpler operators: {expanded}. The lists are those of Keras loops that were converted with
-`SELECT_TF_OPS`, and their indices must not depend on the data.
+It also replaces these by simpler operators: {expanded}. The tensor lists come from Keras loops that were
+converted with `SELECT_TF_OPS`, and their indices must not depend on the data.
 
 Resource variables are [state](streams.md) or [weights](training.md#graphs): CALL_ONCE, VAR_HANDLE, READ_VARIABLE and
-ASSIGN_VARIABLE.
-"""
-
-ADDING = """\
-## Adding an operator
-
-1. Write a class in its family's module under `onert_cli/backends/train/layers/`. Naming an `opcode` registers
-   it. `base.py` describes what it can declare. A strided copy only needs `Movement.routes`.
-2. Add a row to `tests/layers/cases.py`. The row is checked against LiteRT, against float64 finite
-   differences, sample by sample, folded, damaged, and on every native kernel set.
-3. Run `make docs`.
+ASSIGN_VARIABLE. A model that assigns one inside control flow is refused.
 """
 
 
@@ -64,7 +54,7 @@ def render() -> str:
         summary = module.__doc__.partition("\n")[0]
         table = "\n".join(["| Operator | Gradient | Notes |", "|---|---|---|", *map(_row, family)])
         parts.append(f"## {title}\n\n{summary}\n\n{table}\n")
-    return "\n".join([*parts, ADDING])
+    return "\n".join(parts)
 
 
 if __name__ == "__main__":

@@ -227,6 +227,8 @@ class UnidirectionalSequenceLstm(Recurrent):
 
 
 class Lstm(UnidirectionalSequenceLstm):
+    """One time step of UNIDIRECTIONAL_SEQUENCE_LSTM. The BASIC kernel type is refused."""
+
     opcode = "LSTM"
     takes_one_step = True
 
