@@ -160,7 +160,8 @@ def test_it_resumes_to_the_same_bytes(row, tmp_path):
 
 def test_two_ranks_give_the_score_of_one(row, tmp_path, mpiexec):
     fit = command_line(row, tmp_path)
-    shared = json.loads(mpiexec("-n", 2, *COMMAND, *fit, "--json")[0])
+    shared = json.loads(mpiexec("-n", 2, *COMMAND, *fit, "--epochs=4", "--keep=last", "--json")[0])
     *data, options = job(row, tmp_path)
-    alone = onert_cli.fit(fit[1], *data, **options)
+    alone = onert_cli.fit(fit[1], *data, **options | {"epochs": 4, "keep": "last"})
+    assert alone["after"]["loss"] != pytest.approx(alone["before"]["loss"], 1e-2)
     assert (shared["settings"]["ranks"], shared["after"]["loss"]) == (2, pytest.approx(alone["after"]["loss"], 1e-4))
