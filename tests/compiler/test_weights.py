@@ -9,6 +9,7 @@ from tests.support.builder import ModelBuilder
 from tests.support.samples import changed, dense, mlp
 
 X, Y = np.random.default_rng(0).normal(size=(2, 8, 4))
+ONE_EPOCH = {"lr": 0.01, "epochs": 1, "keep": "last"}
 
 
 def verdicts(path, **options):
@@ -46,7 +47,7 @@ def test_the_rule_tells_parameters_from_fixed_constants(normalized):
 
 
 def test_naming_a_fixed_constant_trains_it(normalized):
-    output = onert_cli.fit(normalized, X, Y, train=["attention*", "apply rescale"])["output"]
+    output = onert_cli.fit(normalized, X, Y, train=["attention*", "apply rescale"], **ONE_EPOCH)["output"]
     assert changed(normalized, output) == {"attention scale", "rescale"}
 
 
@@ -64,7 +65,7 @@ def test_naming_a_fixed_constant_trains_it(normalized):
 )
 def test_frozen_layers_keep_their_bytes(tmp_path, options, layers):
     path = mlp((4, 6, 5, 4)).save(tmp_path / "m.tflite")
-    output = onert_cli.fit(path, X, Y, **options)["output"]
+    output = onert_cli.fit(path, X, Y, **options, **ONE_EPOCH)["output"]
     assert changed(path, output) == {f"layer{number}/{part}" for number in layers for part in ("weights", "bias")}
 
 

@@ -4,10 +4,15 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from onert_cli.backends.train.kernels import Kernels
 from onert_cli.backends.train.layers import LAYERS
 from onert_cli.backends.train.layers.base import Trace
 from onert_cli.backends.train.native import available
 from onert_cli.compiler.lowering import lower
+from onert_cli.compiler.plan import compile_graph
+from onert_cli.compiler.sizing import Sizing
+from onert_cli.executor.executor import Executor
+from onert_cli.executor.threads import Team
 from onert_cli.formats import read_model
 from tests.layers.case import dequantize
 from tests.layers.cases import CASES
@@ -106,17 +111,31 @@ def test_constant_inputs_fold_to_what_the_judge_gives(case):
         assert_close(graph.operands[index].values(), wanted)
 
 
+@pytest.fixture(scope="module")
+def team():
+    with Team(1, Kernels()) as team:
+        yield team
+
+
 @each([case for case in VARIANTS if has_gradient(case)])
-def test_gradients_match_finite_differences(case):
-    content, rng, step = case.build(), case.random("directions"), 1e-6
+def test_gradients_match_finite_differences(case, team):
+    graph, rng, step = lowered(case), case.random("directions"), 1e-6
     inputs = [x.astype("float64") if x.dtype == "float32" else x for x in case.inputs(ROWS)]
-    upstream = upstream_for(case, run_model(content, inputs, dtype="float64").outputs)
-    result = run_model(content, inputs, dtype="float64", upstream=upstream)
+    executor = Executor(compile_graph(graph, team.kernels, real="float64"), team, Sizing(1, ROWS))
+    # The arrays that the executor reads, under the keys of their gradients.
+    arrays = dict(enumerate(inputs)) | {graph.operands[index].origin: x for index, x in executor.constants.items()}
+
+    def forward():
+        return executor.run(ROWS, dict(zip(graph.inputs, inputs, strict=True))).values()
+
+    upstream = upstream_for(case, forward())
+    result = run_model(case.build(), inputs, dtype="float64", upstream=upstream)
 
     def loss(key, change):
-        moved = [x + change if position == key else x for position, x in enumerate(inputs)]
-        constants = {key: result.constants[key] + change} if key in result.constants else None
-        outputs = run_model(content, moved, dtype="float64", constants=constants).outputs
+        start = arrays[key].copy()
+        arrays[key] += change
+        outputs = forward()
+        arrays[key][...] = start
         return sum((y * dy).sum() for y, dy in zip(outputs, upstream, strict=False))
 
     gradients = result.input_gradients | result.constant_gradients

@@ -1,8 +1,11 @@
 """Native functions against the NumPy forms in float64."""
 
+from functools import lru_cache
+
 import numpy as np
 import pytest
 
+from onert_cli.backends.train.native import available
 from onert_cli.backends.train.native.elementwise import RULES
 from onert_cli.backends.train.reference import ReferenceFunction
 from tests.native.cases import FAMILIES, Case
@@ -29,13 +32,20 @@ def pairs(found, expected):
             yield getattr(found, name)[key], values
 
 
-@pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("family", FAMILIES)
-def test_random_shapes(run_natively, family, seed):
+@lru_cache(1)
+def solved_case(family, seed):
     case = Case(seed, reads_again=seed % 3 == 2)
     family(case)
     upstream = [case.values(y.shape) for y in run_model(case.content, case.inputs).outputs]
-    expected = run_model(case.content, case.inputs, "numpy", "float64", upstream)
+    return case, upstream, run_model(case.content, case.inputs, "numpy", "float64", upstream)
+
+
+# Named here, the kernel sets vary fastest, and so share each solved case.
+@pytest.mark.parametrize("kernels", [name for name in available() if name != "numpy"], indirect=True)
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("family", FAMILIES)
+def test_random_shapes(run_natively, family, seed):
+    case, upstream, expected = solved_case(family, seed)
     for ours, reference in pairs(run_natively(case.content, case.inputs, upstream), expected):
         tolerance = 0 if case.is_exact else 1e-5 * max(1, np.abs(reference).max())
         np.testing.assert_allclose(ours, reference, rtol=0, atol=tolerance)
