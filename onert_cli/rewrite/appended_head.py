@@ -9,16 +9,13 @@ from onert_cli.compiler.building import DECODERS
 from onert_cli.compiler.endings import SOFTMAX
 from onert_cli.errors import ModelError
 from onert_cli.formats import GraphDraft, ModelFile, write_drafts
-from onert_cli.ir import Graph, Operand, Operation, Quantization, Shape
+from onert_cli.ir import Graph, Operand, Operation, Shape
 from onert_cli.ir.operand import short_name
+from onert_cli.rewrite.scale_rules import FIXED_OUTPUTS, LEAST_WEIGHTS, bias_type, one_grid
 from onert_cli.tasks.outputs import Features, Output
 
 _CONVERTERS = ("QUANTIZE", "DEQUANTIZE")
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM")
-# The scale and the zero point that kernels demand of probabilities.
-_PROBABILITIES = {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (1 / 32768, 0)}
-# Converters leave smaller weights in float under dynamic-range quantization.
-_LEAST_DYNAMIC = 1024
 
 
 def with_appended_head(file: ModelFile, output: Output, features: Features) -> ModelFile:
@@ -26,7 +23,7 @@ def with_appended_head(file: ModelFile, output: Output, features: Features) -> M
     graph, index = file.model.main, output.port.tensor
     draft, old = GraphDraft(graph), graph.operands[index]
     x = _take_features(draft, index)
-    if odd := {old.type, draft.operands[x].type} - {"float32", *_PROBABILITIES}:
+    if odd := {old.type, draft.operands[x].type} - {"float32", *FIXED_OUTPUTS}:
         raise ModelError(f"This model cannot be given new classes: '{output.port.name}' is computed in {min(odd)}.")
     source, computed = draft.operands[x], output.operand.shape
     # A stored shape may be a placeholder.
@@ -40,7 +37,7 @@ def with_appended_head(file: ModelFile, output: Output, features: Features) -> M
     signature = rows.signature and (*rows.signature[:-1], classes)
     logits = Operand("new_head/logits", (*rows.shape[:-1], classes), source.type, signature=signature)
     if source.quantization is not None:
-        logits = replace(logits, quantization=_grid(1, 0))
+        logits = replace(logits, quantization=one_grid(1, 0))
     # onert has no int8 FULLY_CONNECTED.
     if (file.format, source.type) == ("circle", "int8") and -1 not in (signature or ())[1:]:
         x = _convolve(draft, x, logits)
@@ -144,13 +141,13 @@ def _weight_type(graph: Graph, features: Operand) -> str:
 
 def _add_parameters(draft: GraphDraft, weight_type: str, features: Operand, shape: Shape) -> list[int]:
     """Weights and bias. One scale for all rows, since older runtimes have no FULLY_CONNECTED with one for each."""
-    if features.quantization is None and weight_type == "int8" and math.prod(shape) < _LEAST_DYNAMIC:
+    if features.quantization is None and weight_type == "int8" and math.prod(shape) < LEAST_WEIGHTS:
         weight_type = "float32"
-    bias_type = {"float32": "float32", "int16": "int64"}.get(features.type, "int32")
-    bias_type = "float16" if weight_type == "float16" else bias_type
-    grids = _grid(1, 128 * (weight_type == "uint8")), features.quantization and _grid(features.quantization.scale[0], 0)
+    types = weight_type, "float16" if weight_type == "float16" else bias_type(features.type)
+    bias_grid = features.quantization and one_grid(features.quantization.scale[0], 0)
+    grids = one_grid(1, 128 * (weight_type == "uint8")), bias_grid
     indices = []
-    parts = zip(("weights", "bias"), (shape, shape[:1]), (weight_type, bias_type), grids, strict=True)
+    parts = zip(("weights", "bias"), (shape, shape[:1]), types, grids, strict=True)
     for name, lengths, stored, grid in parts:
         plain = Operand(f"new_head/{name}", lengths, "float32")
         data = np.full(lengths, 128 * (stored == "uint8"), stored)
@@ -162,9 +159,5 @@ def _add_parameters(draft: GraphDraft, weight_type: str, features: Operand, shap
 
 
 def _scores(logits: Operand, name: str, stored: str) -> Operand:
-    grid = _grid(*_PROBABILITIES[stored]) if stored in _PROBABILITIES else None
+    grid = one_grid(*FIXED_OUTPUTS[stored][SOFTMAX]) if stored in FIXED_OUTPUTS else None
     return replace(logits, name=name, type=stored, quantization=grid)
-
-
-def _grid(scale: float, zero_point: int) -> Quantization:
-    return Quantization(np.array([scale], np.float32), np.array([zero_point], np.int64))

@@ -10,7 +10,7 @@ import numpy as np
 
 from onert_cli.ir import Array, Clamp, Model, Operand, Quantization
 from onert_cli.ir.operand import levels_of, nearest_scale
-from onert_cli.rewrite.scale_rules import Bias, has_power_of_two_scale, rule_of, same_grid
+from onert_cli.rewrite.scale_rules import Bias, has_power_of_two_scale, one_grid, rule_of, same_grid
 
 _ACTIVATION_TYPES = ("int8", "uint8", "int16")
 
@@ -196,4 +196,4 @@ def _covering(operand: Operand, ends: Interval, symmetric: bool) -> Quantization
         below = int(np.clip(round(steps * low / (low - high)), low < 0, steps - (high > 0)))
         scale = max(-low / max(below, 1), high / max(steps - below, 1))
         zero = limits.min + below
-    return Quantization(nearest_scale(np.array([scale])), np.array([zero], np.int64))
+    return one_grid(scale, zero)

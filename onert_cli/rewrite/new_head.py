@@ -22,6 +22,7 @@ from onert_cli.rewrite.head_kernels import as_kernels, as_rows
 from onert_cli.rewrite.head_samples import HeadInput
 from onert_cli.rewrite.head_site import ACTIVATIONS, HeadSite, find_head
 from onert_cli.rewrite.head_start import constant_direction, start_rows
+from onert_cli.rewrite.scale_rules import one_grid
 from onert_cli.rewrite.signatures import find_other_heads
 from onert_cli.tasks.base import Task
 from onert_cli.tasks.dense import BINARY
@@ -144,7 +145,7 @@ def _fit_logit_range(graph: Graph, site: HeadSite, edits: dict[int, Operand], lo
         else:
             scale = (high - low) / (limits.max - limits.min)
             zero = round(limits.min - low / scale)
-        edits[index] = replace(operand, quantization=Quantization(np.array([scale], np.float32), np.array([zero])))
+        edits[index] = replace(operand, quantization=one_grid(scale, zero))
     return 1.0
 
 

@@ -7,9 +7,12 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from onert_cli.backends.train.layers import LAYERS
 from onert_cli.backends.train.layers.lstm import CELL, FORGET, INPUT, OUTPUT, UnidirectionalSequenceLstm
-from onert_cli.ir import Graph, Operand, Operation
+from onert_cli.ir import Graph, Operand, Operation, Quantization
+from onert_cli.ir.operand import nearest_scale
 
 _LSTM = UnidirectionalSequenceLstm.opcode
 _GATE_BIASES = {gate.bias: (0, gate.weights) for gate in (INPUT, FORGET, CELL, OUTPUT)}
@@ -20,8 +23,18 @@ SAME_SCALE = (
 ) | {"AVERAGE_POOL_2D", "RESIZE_BILINEAR"}
 # Only some runtimes, or later versions of the operator, rescale in these. Scales that are equal stay equal.
 _SAME_SCALE_IF_SO = frozenset({"MEAN", "SUM", "ABS", "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"})
-# The specification gives their output's scale and zero point.
-_FIXED_OUTPUT = frozenset({"SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION"})
+# The scale and the zero point that the specification gives these operators' outputs.
+FIXED_OUTPUTS = {
+    "int8": {
+        **dict.fromkeys(["SOFTMAX", "LOGISTIC"], (1 / 256, -128)),
+        **dict.fromkeys(["TANH", "L2_NORMALIZATION"], (1 / 128, 0)),
+        "LOG_SOFTMAX": (1 / 16, 127),
+    },
+    "uint8": dict.fromkeys(["SOFTMAX", "LOGISTIC"], (1 / 256, 0)),
+    "int16": dict.fromkeys(["SOFTMAX", "LOGISTIC", "TANH"], (1 / 32768, 0)),
+}
+# Fewer have little to save. Converters leave them in float under dynamic-range quantization.
+LEAST_WEIGHTS = 1024
 _AFFINE = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"})
 _ANY_SCALE = (
     _AFFINE
@@ -94,7 +107,7 @@ def rule_of(graph: Graph, operation: Operation) -> Rule:
     shifts = all(operands[index].type == "int16" and has_power_of_two_scale(operands[index]) for index in every)
     if shifts and opcode in ("ADD", "SUB", "LOGISTIC", "TANH"):
         return Rule(fixed=every)
-    if opcode in _FIXED_OUTPUT:
+    if opcode in FIXED_OUTPUTS["int8"]:
         return Rule(fixed=outputs)
     if opcode == _LSTM and _input(operation, OUTPUT.norm) is None:
         # Its states and intermediates are tied to each other and to the output. Only the biases follow the input.
@@ -126,6 +139,15 @@ def _limits(graph: Graph, opcode: str, inputs: Sequence[int], output: int) -> It
         # Its multiplier, (2 x scale)^2 / output, must be under 1 after 8-bit inputs are shifted by 7 bits each.
         most = 2.0**-2 if graph.operands[output].type == "int16" else 2.0**12
         yield from (Limit((index, index), output, 0.0, most) for index in inputs)
+
+
+def one_grid(scale: float, zero_point: int) -> Quantization:
+    """For a whole tensor."""
+    return Quantization(nearest_scale(np.array([scale])), np.array([zero_point], np.int64))
+
+
+def bias_type(activations: str) -> str:
+    return {"float32": "float32", "int16": "int64"}.get(activations, "int32")
 
 
 def same_grid(one: Operand, other: Operand) -> bool:

@@ -15,6 +15,7 @@ from onert_cli.formats import read_model
 from onert_cli.formats.operator_versions import INTEGER_VERSIONS
 from onert_cli.rewrite.grids import Interval
 from onert_cli.rewrite.quantizing.converting import convert
+from onert_cli.rewrite.quantizing.observing import Observed
 from onert_cli.rewrite.quantizing.schemes import SCHEMES
 from sample_models.make_shapes import write_shapes
 from tests.detection.support import coco_map, data_of, litert_results, saved
@@ -46,7 +47,7 @@ def converted(case, scheme):
     tensors = zip([*graph.inputs, *graph.outputs], [*inputs, *outputs], strict=True)
     ranges = {index: Interval(float(x.min(initial=0)), float(x.max(initial=0))) for index, x in tensors}
     try:
-        return convert(file, SCHEMES[scheme], "float32", lambda: ranges), inputs, outputs
+        return convert(file, SCHEMES[scheme], "float32", lambda: Observed(ranges, {})), inputs, outputs
     except ModelError as error:
         assert case.opcode in str(error)  # noqa: PT017
         pytest.skip("refused by name")
@@ -151,6 +152,14 @@ def test_without_labels_it_keeps_the_float_model_s_answers(tmp_path, command_lin
     assert kept[1] > max(kept[0], 0.9)
 
 
+def test_an_output_whose_shape_is_not_stored_is_its_own_teacher(tmp_path):
+    model, x = ModelBuilder(), np.random.default_rng(0).normal(size=(32, 1, 4)).astype("f4")
+    inputs = [model.input([1, 4]), model.constant(x[:3, 0]), None]
+    path = model.outputs(model.add("FULLY_CONNECTED", inputs, [], "FullyConnectedOptions")).save(tmp_path / "m.tflite")
+    output = onert_cli.fit(path, x[:, 0], quantize="int8", epochs=0)["output"]
+    np.testing.assert_allclose(onert_cli.predict(output, x[:, 0]), x[:, 0] @ x[:3, 0].T, atol=0.1)
+
+
 def test_a_gate_judges_the_quantized_file(tmp_path):
     with pytest.raises(RejectedError) as caught:
         onert_cli.fit(
@@ -210,6 +219,33 @@ def test_an_activation_is_converted_where_it_is_joined_to_wider_values(tmp_path)
     output = onert_cli.fit(path, x[:, 0], quantize="int8", io_type="int8", epochs=0)["output"]
     for found, wanted in zip(*(run_litert(read_model(each).content, [x]) for each in (output, path)), strict=True):
         np.testing.assert_allclose(found, wanted, atol=0.1)
+
+
+@pytest.mark.parametrize("opcode", ["FULLY_CONNECTED", "CONV_2D", "grouped", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+def test_the_bias_makes_up_for_weights_that_round_one_way(tmp_path, opcode):
+    """One large weight to a channel makes the step so coarse that all the others round to nothing."""
+    shapes = {"FULLY_CONNECTED": (4, 64), "grouped": (4, 4, 4, 2), "DEPTHWISE_CONV_2D": (1, 4, 4, 8)}
+    w = np.full(shapes.get(opcode, (4, 4, 4, 4)), 0.003, "f4")
+    (w[0, 0, 0] if opcode == "DEPTHWISE_CONV_2D" else w.reshape(4, -1)[:, 0])[:] = 1
+    model, channels = ModelBuilder(), w.shape[-1 if opcode == "DEPTHWISE_CONV_2D" else 0]
+    inputs = [model.input([1, 4, 4, 4]), model.constant(w), model.constant(np.zeros(channels))]
+    window = {"padding": 1, "strideH": 1, "strideW": 1}
+    dilations = {"dilationHFactor": 1, "dilationWFactor": 1}
+    if opcode == "FULLY_CONNECTED":
+        y = model.add(opcode, inputs, [1, 4], "FullyConnectedOptions")
+    elif opcode == "DEPTHWISE_CONV_2D":
+        y = model.add(opcode, inputs, [1, 1, 1, 8], "DepthwiseConv2DOptions", depthMultiplier=2, **window, **dilations)
+    elif opcode == "TRANSPOSE_CONV":
+        inputs = [model.constant([1, 16, 16, 4], "int32"), inputs[1], inputs[0], inputs[2]]
+        y = model.add(opcode, inputs, [1, 16, 16, 4], "TransposeConvOptions", padding=1, strideH=4, strideW=4)
+    else:
+        y = model.add("CONV_2D", inputs, [1, 1, 1, 4], "Conv2DOptions", **window, **dilations)
+    path = model.outputs(y).save(tmp_path / "m.tflite")
+    x = (np.random.default_rng(0).normal(0, 0.1, (32, 1, 4, 4, 4)) + np.arange(1, 5)).astype("f4")
+    output = onert_cli.fit(path, x[:, 0], quantize="int16x8", epochs=0, train=["*"])["output"]
+    found, wanted = (run_litert(read_model(each).content, [x])[0].reshape(-1, channels) for each in (output, path))
+    # Left alone, each channel would lose 0.025 or more.
+    np.testing.assert_allclose(found.mean(0), wanted.mean(0), atol=0.002)
 
 
 def test_a_branch_that_is_all_but_dead_still_loads(tmp_path):

@@ -2,40 +2,24 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-import numpy as np
-
 from onert_cli.ir import Graph, Operation, Quantization
-from onert_cli.ir.operand import nearest_scale
 from onert_cli.rewrite.grids import Interval
 from onert_cli.rewrite.quantizing.observing import range_of
 from onert_cli.rewrite.quantizing.schemes import real_tensors
-from onert_cli.rewrite.scale_rules import SAME_SCALE
+from onert_cli.rewrite.scale_rules import FIXED_OUTPUTS, SAME_SCALE, one_grid
 
-# The scale and the zero point that the specification gives these operators' outputs.
-_FIXED = {
-    "int8": {
-        **dict.fromkeys(["SOFTMAX", "LOGISTIC"], (1 / 256, -128)),
-        **dict.fromkeys(["TANH", "L2_NORMALIZATION"], (1 / 128, 0)),
-        "LOG_SOFTMAX": (1 / 16, 127),
-    },
-    "int16": dict.fromkeys(["SOFTMAX", "LOGISTIC", "TANH"], (1 / 32768, 0)),
-}
 # For a tensor that was always zero.
 _USUAL = Interval(-1.0, 1.0)
 # int16 has levels to spare, for values beyond those that were seen.
 _INT16_ROOM = 2.0
 
 
-def grid(scale: float, zero_point: int) -> Quantization:
-    return Quantization(nearest_scale(np.array([scale])), np.array([zero_point], np.int64))
-
-
 def covering(ends: Interval, kind: str) -> Quantization:
     low, high = ends if ends.span else _USUAL
     if kind == "int16":
-        return grid(_INT16_ROOM * max(-low, high) / 32767, 0)
+        return one_grid(_INT16_ROOM * max(-low, high) / 32767, 0)
     scale = (high - low) / 255
-    return grid(scale, round(-low / scale) - 128)
+    return one_grid(scale, round(-low / scale) - 128)
 
 
 def choose_grids(
@@ -57,8 +41,8 @@ def choose_grids(
         tensors = real_tensors(graph, operation)
         inputs = [index for index in tensors if index not in operation.outputs]
         outputs = tensors[len(inputs) :]
-        if operation.opcode in _FIXED[kind]:
-            fixed[outputs[0]] = grid(*_FIXED[kind][operation.opcode])
+        if operation.opcode in FIXED_OUTPUTS[kind]:
+            fixed[outputs[0]] = one_grid(*FIXED_OUTPUTS[kind][operation.opcode])
         elif operation.opcode in SAME_SCALE and all(
             each in fixed and fixed[each] == fixed[inputs[0]] for each in inputs
         ):

@@ -1,6 +1,6 @@
 """Rewrites a float graph's operators to read and write integers, with conversions wherever two forms meet."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,14 +8,12 @@ import numpy as np
 
 from onert_cli.errors import ModelError
 from onert_cli.formats import GraphDraft, ModelFile, write_drafts
-from onert_cli.formats.operator_versions import DYNAMIC_VERSIONS, INT4_VERSIONS
-from onert_cli.ir import Graph, Operand, Operation, Quantization
+from onert_cli.ir import Array, Graph, Operand, Operation, Quantization
 from onert_cli.ir.operand import short_name
-from onert_cli.rewrite.grids import Interval
 from onert_cli.rewrite.quantizing import weights
-from onert_cli.rewrite.quantizing.activations import choose_grids, covering, grid
+from onert_cli.rewrite.quantizing.activations import choose_grids, covering
 from onert_cli.rewrite.quantizing.folding import with_constants_folded
-from onert_cli.rewrite.quantizing.observing import range_of
+from onert_cli.rewrite.quantizing.observing import Observed, range_of
 from onert_cli.rewrite.quantizing.schemes import (
     FLOAT,
     Scheme,
@@ -23,10 +21,8 @@ from onert_cli.rewrite.quantizing.schemes import (
     parameter_positions,
     require_convertible,
 )
-from onert_cli.rewrite.scale_rules import SAME_SCALE, rule_of
+from onert_cli.rewrite.scale_rules import SAME_SCALE, one_grid, rule_of
 
-# Fewer weights have little to save. They stay float under dynamic-range quantization, and a dense layer's get no int4.
-_LEAST_WEIGHTS = 1024
 _LOOKUPS = {"GATHER": 0, "GATHER_ND": 0, "EMBEDDING_LOOKUP": 1}
 # Kernels take no term of a sum, such as an epsilon, whose scale is less than half this share of the sum's.
 _LEAST_TERM = np.float32(2**-9)
@@ -39,7 +35,7 @@ class _Form(NamedTuple):
     grid: Quantization | None = None
 
 
-def convert(file: ModelFile, scheme: Scheme, io_type: str, observe: Callable[[], Mapping[int, Interval]]) -> ModelFile:
+def convert(file: ModelFile, scheme: Scheme, io_type: str, observe: Callable[[], Observed]) -> ModelFile:
     """`observe` gives the ranges of the entry's tensors, and is asked only once the model is known to convert."""
     model = file.model
     numbers = [model.entry] if scheme.needs_ranges else range(len(model.subgraphs))
@@ -49,10 +45,11 @@ def convert(file: ModelFile, scheme: Scheme, io_type: str, observe: Callable[[],
     for number, graph in graphs.items():
         if scheme.needs_ranges:
             chosen = [each for each in graph.operations if computes_in_integers(graph, each)]
-            grids = choose_grids(graph, chosen, observe(), scheme.activations, model.feedback)
-            drafts[number] = _within_limits(graph, drafts[number], scheme, grids, io_type)
+            ranges, means = observe()
+            grids = choose_grids(graph, chosen, ranges, scheme.activations, model.feedback)
+            drafts[number] = _within_limits(_Converter(graph, drafts[number].sources, scheme, io_type, means), grids)
         else:
-            drafts[number] = _Converter(graph, drafts[number], scheme, _table_grids(graph), FLOAT).run()
+            drafts[number] = _Converter(graph, drafts[number].sources, scheme, FLOAT, {}).run(_table_grids(graph))
     if not any(each.quantization for draft in drafts.values() for each in draft.operands):
         raise ModelError(f"{file.name} has no weights that --quantize {scheme.name} would make smaller.")
     return replace(write_drafts(file, drafts), package=file.package, c_array=file.c_array)
@@ -69,20 +66,15 @@ def _table_grids(graph: Graph) -> dict[int, Quantization]:
     return {
         index: weights.weight_grid(table, "int8", None)
         for index, table in tables.items()
-        if table.is_constant
-        and table.type == FLOAT
-        and table.size >= _LEAST_WEIGHTS
-        and np.isfinite(table.values()).all()
+        if weights.is_worth_encoding(table) and np.isfinite(table.values()).all()
     }
 
 
-def _within_limits(
-    graph: Graph, folded: GraphDraft, scheme: Scheme, grids: dict[int, Quantization], io_type: str
-) -> GraphDraft:
+def _within_limits(converter: "_Converter", grids: dict[int, Quantization]) -> GraphDraft:
     """Kernels bound the ratios of their scales, which a tensor that hardly varies on the samples can break."""
     for _ in range(_MOST_ROUNDS):
-        draft = _Converter(graph, folded, scheme, grids, io_type).run()
-        new = _as_graph(draft, graph)
+        draft = converter.run(grids)
+        new = _as_graph(draft, converter.graph)
         scales = [float(each.quantization.scale.max()) if each.quantization else 1.0 for each in new.operands]
         limits = ((each, limit) for each in new.operations for limit in rule_of(new, each).limits)
         broken = [(each, limit, excess) for each, limit in limits if (excess := limit.excess(scales.__getitem__)) >= 1]
@@ -94,7 +86,7 @@ def _within_limits(
                 limit.output if is_too_large else min(limit.factors, key=scales.__getitem__)
             ].quantization
             assert old is not None
-            coarser = grid(float(old.scale[0]) * excess * _LIMIT_MARGIN, int(old.zero_point[0]))
+            coarser = one_grid(float(old.scale[0]) * excess * _LIMIT_MARGIN, int(old.zero_point[0]))
             grids = {index: coarser if each is old else each for index, each in grids.items()}
     operation = broken[0][0]
     raise ModelError(
@@ -107,15 +99,15 @@ class _Converter:
     """No tensor changes its index. An input or an output has the application's form there, and others its own."""
 
     def __init__(
-        self, graph: Graph, folded: GraphDraft, scheme: Scheme, grids: Mapping[int, Quantization], io_type: str
+        self, graph: Graph, sources: Sequence[int | None], scheme: Scheme, io_type: str, means: Mapping[int, Array]
     ) -> None:
-        self.graph, self.sources, self.scheme, self.grids, self.io_type = graph, folded.sources, scheme, grids, io_type
+        self.graph, self.sources, self.scheme, self.io_type, self.means = graph, sources, scheme, io_type, means
         self.kind = scheme.activations if scheme.needs_ranges else "int8"
-        self.draft = GraphDraft(replace(graph, operations=()))
+
+    def run(self, grids: Mapping[int, Quantization]) -> GraphDraft:
+        self.grids, self.draft = grids, GraphDraft(replace(self.graph, operations=()))
         # Of each tensor: the forms that it has so far, with their indices. The first is the one that was computed.
         self.forms: dict[int, list[tuple[_Form, int]]] = {}
-
-    def run(self) -> GraphDraft:
         for index in self.graph.inputs:
             if self.graph.operands[index].type == FLOAT:
                 self._place(index, self._outer(index), index)
@@ -208,25 +200,13 @@ class _Converter:
 
     def _parameters(self, operation: Operation) -> dict[int, int]:
         """A layer's encoded weights and bias, by their positions."""
-        scheme, opcode = self.scheme, operation.opcode
-        if not (indices := {at: operation.inputs[at] or 0 for at in parameter_positions(operation)}):
+        indices = {at: operation.inputs[at] or 0 for at in parameter_positions(operation)}
+        if not indices:
             return {}
-        (w, *bias), axis = (
-            (self.graph.operands[index] for index in indices.values()),
-            3 * (opcode == "DEPTHWISE_CONV_2D"),
-        )
-        if not scheme.needs_ranges:
-            is_worth_it = opcode in DYNAMIC_VERSIONS and w.is_constant and w.type == FLOAT and w.size >= _LEAST_WEIGHTS
-            return (
-                {1: self._stored(indices[1], weights.encode(w, "int8", weights.weight_grid(w, "int8", axis)))}
-                if is_worth_it
-                else {}
-            )
-        is_dense = opcode == "FULLY_CONNECTED"
-        kind = scheme.weights if opcode in INT4_VERSIONS and not (is_dense and w.size < _LEAST_WEIGHTS) else "int8"
-        # Older runtimes, many NPUs and tflite-micro's int4 have no dense layer with a scale for each row.
-        by_channel = None if is_dense else axis
-        x, wide = self.grids[operation.inputs[2 * (opcode == "TRANSPOSE_CONV")] or 0], weights.bias_type(self.kind)
-        own = weights.weight_grid(w, kind, by_channel, weights.least_scales(bias[0], wide, x) if bias else 0.0)
-        encoded = [weights.encode(w, kind, own), *(weights.encode_bias(each, wide, x, own) for each in bias)]
-        return {at: self._stored(index, each) for (at, index), each in zip(indices.items(), encoded, strict=True)}
+        w, *bias = (self.graph.operands[index] for index in indices.values())
+        if self.scheme.needs_ranges:
+            x = operation.inputs[2 * (operation.opcode == "TRANSPOSE_CONV")] or 0
+            encoded = weights.for_integers(operation, self.scheme, w, bias, self.grids[x], self.means.get(x))
+        else:
+            encoded = weights.for_floats(operation, w)
+        return {at: self._stored(index, each) for (at, index), each in zip(indices.items(), encoded, strict=False)}

@@ -1,8 +1,9 @@
-"""The range of every real tensor of a float model, on some samples."""
+"""The range and the mean of every real tensor of a float model, on some samples."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,10 +33,16 @@ _DROPPED_BITS, _BINS = 19, 1 << 13
 _TRIED_SHARES = np.linspace(1, 0.1, 19)
 
 
-def observe_ranges(
-    file: ModelFile, problem: Problem, machine: Machine, dataset: Dataset, steps: int
-) -> dict[int, Interval]:
-    """By the indices of the entry's tensors, for grids of so many `steps`."""
+class Observed(NamedTuple):
+    """By the indices of the entry's tensors."""
+
+    ranges: Mapping[int, Interval]
+    # Of each element, for the tensors that a layer with weights reads.
+    means: Mapping[int, Array]
+
+
+def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset: Dataset, steps: int) -> Observed:
+    """For grids of so many `steps`."""
     model, last = file.model, reachable_ends(file.model)
     if unfed := set(data_inputs(model, last)) - {spec.port.tensor for spec in problem.inputs}:
         raise DataError(
@@ -52,7 +59,10 @@ def observe_ranges(
     )
     ranges = {stored[at]: range_of(network.graph.operands[at].values()) for at in stored.keys() - set(watched)}
     counts = {index: np.zeros(_BINS, np.int64) for index in _hidden(network.graph).intersection(watched)}
+    read = {index for each in network.graph.operations if each.layer.parameter_inputs for index in each.inputs.values()}
+    sums, samples = dict.fromkeys(read.intersection(watched), np.zeros(1)), 0
     for values in network.compute(machine, sample.with_labels([]), watched):
+        samples += len(values[0])
         for index, rows in zip(watched, values, strict=True):
             if np.isnan(rows).any() or (rows == np.inf).any():
                 name = model.main.operands[stored[index]].name
@@ -60,10 +70,13 @@ def observe_ranges(
             ranges[stored[index]] = range_of(rows).hull(ranges.get(stored[index], Interval(0, 0)))
             if index in counts:
                 counts[index] += np.bincount(rows.view(np.uint32).ravel() >> _DROPPED_BITS, minlength=_BINS)
+            if index in sums:
+                sums[index] = sums[index] + rows.sum(0, np.float64)
     for index, own in counts.items():
         ranges[stored[index]] = _least_error(own, ranges[stored[index]], steps)
     coarse = {index: Interval(-_coarse(-ends.low), _coarse(ends.high)) for index, ends in ranges.items()}
-    return coarse | dict(pixel_ranges(dataset.feeds))
+    means = {stored[at]: np.resize(total / samples, network.graph.operands[at].shape) for at, total in sums.items()}
+    return Observed(coarse | dict(pixel_ranges(dataset.feeds)), means)
 
 
 def _hidden(graph: TrainableGraph) -> set[int]:

@@ -1,11 +1,16 @@
 """Float weights and biases as integers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from onert_cli.ir import Array, Operand, Quantization
+from onert_cli.formats.operator_versions import DYNAMIC_VERSIONS, INT4_VERSIONS
+from onert_cli.ir import Array, Operand, Operation, Quantization
 from onert_cli.ir.operand import INT4, levels_of, nearest_scale
+from onert_cli.rewrite.head_kernels import as_rows
+from onert_cli.rewrite.quantizing.schemes import FLOAT, Scheme
+from onert_cli.rewrite.scale_rules import LEAST_WEIGHTS, bias_type
 
 # Half of what an int32 accumulator holds, and Vela's 40 bits.
 _MOST_BIAS = {"int32": 2.0**30, "int64": 2.0**38}
@@ -13,6 +18,46 @@ _MOST_BIAS = {"int32": 2.0**30, "int64": 2.0**38}
 _LEAST_SHARE = 1e-6
 # With 15 levels, a finer step is worth clipping a channel's largest weights for.
 _INT4_CLIPS = np.linspace(1, 0.25, 16, dtype=np.float32)
+
+
+def is_worth_encoding(weights: Operand) -> bool:
+    return weights.is_constant and weights.type == FLOAT and weights.size >= LEAST_WEIGHTS
+
+
+def for_floats(layer: Operation, w: Operand) -> list[Operand]:
+    """The weights of a layer whose input stays float, or nothing if they do too."""
+    if layer.opcode not in DYNAMIC_VERSIONS or not is_worth_encoding(w):
+        return []
+    return [encode(w, "int8", weight_grid(w, "int8", _channel_axis(layer)))]
+
+
+def for_integers(
+    layer: Operation, scheme: Scheme, w: Operand, bias: Sequence[Operand], x: Quantization, mean: Array | None
+) -> list[Operand]:
+    """The weights and any bias of a layer whose input has the grid `x`, and this `mean` on the samples."""
+    is_dense, wide = layer.opcode == "FULLY_CONNECTED", bias_type(scheme.activations)
+    kind = scheme.weights if layer.opcode in INT4_VERSIONS and (is_worth_encoding(w) or not is_dense) else "int8"
+    # Older runtimes, many NPUs and tflite-micro's int4 have no dense layer with a scale for each row.
+    axis = None if is_dense else _channel_axis(layer)
+    grid = weight_grid(w, kind, axis, _least_scales(bias[0], wide, x) if bias else 0.0)
+    encoded = encode(w, kind, grid)
+    if not bias:
+        return [encoded]
+    shift = 0.0 if mean is None else _mean_output(layer, encoded.values() - w.values(), mean)
+    return [encoded, _encode_bias(bias[0], shift, wide, x, grid)]
+
+
+def _channel_axis(layer: Operation) -> int:
+    return 3 if layer.opcode == "DEPTHWISE_CONV_2D" else 0
+
+
+def _mean_output(layer: Operation, kernels: Array, mean: Array) -> Array:
+    """Of each channel, with these weights and no bias. Padding is taken for more of the same input."""
+    if layer.opcode == "FULLY_CONNECTED":
+        return np.asarray(kernels @ mean.reshape(-1, kernels.shape[-1]).mean(0))
+    rows = as_rows(kernels.swapaxes(0, _channel_axis(layer)), layer)
+    groups = mean.reshape(-1, mean.shape[-1]).mean(0).reshape(-1, rows.shape[1])
+    return np.asarray((rows * groups.repeat(len(rows) // len(groups), 0)).sum(1))
 
 
 def encode(operand: Operand, kind: str, grid: Quantization) -> Operand:
@@ -40,18 +85,15 @@ def weight_grid(weights: Operand, kind: str, axis: int | None, least: Array | fl
     return Quantization(nearest_scale(scale), np.zeros(scale.size, np.int64), axis or 0)
 
 
-def bias_type(activations: str) -> str:
-    return "int64" if activations == "int16" else "int32"
-
-
-def least_scales(bias: Operand, kind: str, x: Quantization) -> Array:
+def _least_scales(bias: Operand, kind: str, x: Quantization) -> Array:
     """Of the weights, for this bias to fit its integers. An infinite one just saturates."""
     values = np.nan_to_num(bias.values().astype(np.float64), posinf=0, neginf=0).reshape(-1)
     return np.asarray(np.abs(values) / (_MOST_BIAS[kind] * float(x.scale[0])))
 
 
-def encode_bias(bias: Operand, kind: str, x: Quantization, weights: Quantization) -> Operand:
+def _encode_bias(bias: Operand, shift: Array | float, kind: str, x: Quantization, weights: Quantization) -> Operand:
+    """Less the `shift` that rounded weights give each channel, which a deep, narrow network would magnify."""
     scale = nearest_scale(float(x.scale[0]) * weights.scale.astype(np.float64))
-    bounded = bias.values().reshape(-1).clip(-_MOST_BIAS[kind] * scale, _MOST_BIAS[kind] * scale)
+    bounded = (bias.values().reshape(-1) - shift).clip(-_MOST_BIAS[kind] * scale, _MOST_BIAS[kind] * scale)
     flat = replace(bias, shape=bounded.shape, data=bounded, sparse_positions=None)
     return encode(flat, kind, Quantization(scale, np.zeros(scale.size, np.int64)))
