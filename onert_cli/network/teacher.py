@@ -19,7 +19,7 @@ from onert_cli.data.shapes import FREE
 from onert_cli.errors import DataError, OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description
-from onert_cli.ir import Array
+from onert_cli.ir import Array, Shape
 from onert_cli.ir.operand import short_name
 from onert_cli.network.class_names import ClassNamer
 from onert_cli.network.loading import Loader
@@ -92,13 +92,12 @@ class Teacher:
             describe_output(port, graph, at, problem.inputs) for port, at in zip(ports, graph.outputs, strict=True)
         ]
         tasks = [self._task(output, port) for output, port in zip(outputs, taught, strict=True)]
-        if not self.replaces_classes:
+        if not self.replaces_classes and self.file is not self.student:
             for output, port in zip(outputs, taught, strict=True):
                 self._require_same_size(output, port)
         network = Network.build(self.file, replace(problem, tasks=tasks))
-        # They may be larger than memory.
         count, done = inputs.sample_count, 0
-        labels = [np.memmap(tempfile.TemporaryFile(), np.float32, shape=(count, *each.shape)) for each in outputs]  # noqa: SIM115
+        labels = [_on_disk((count, *each.shape)) for each in outputs]
         for batch in inputs.by_answer(imitate(network, self.machine, inputs)):
             for room, rows in zip(labels, batch, strict=True):
                 room[done : done + len(rows)] = rows
@@ -125,9 +124,10 @@ class Teacher:
         return own, taught
 
     def _require_same_size(self, output: Output, taught: Port) -> None:
-        """A free axis is left for the labels' own check."""
+        """A shape that the file leaves open, or does not state, is left for the labels' own check."""
         operand, size = self.student.model.main.operands[taught.tensor], math.prod(output.shape)
-        if FREE not in declared_shape(operand) and size not in (operand.size, math.prod(operand.shape[1:])):
+        is_stated = bool(operand.shape) and FREE not in declared_shape(operand)
+        if is_stated and size not in (operand.size, math.prod(operand.shape[1:])):
             raise DataError(
                 f"it gives {size:,} values for a sample, and the model's '{taught.name}' has the shape "
                 f"{list(operand.shape)}. To take the teacher's classes, pass --classes auto."
@@ -151,6 +151,12 @@ class Teacher:
             )
         for row in answers:
             row[...] = row.take([found[0] for found in places], output.layout.axis)
+
+
+def _on_disk(shape: Shape) -> Array:
+    """Answers may be larger than memory. The map outlives its file's handle."""
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, np.float32, shape=shape)
 
 
 def _ends(file: ModelFile) -> list[Port]:

@@ -1,4 +1,4 @@
-"""Targets that damage sounds, sentences, tokenizers, series, workbooks and exported data sets."""
+"""Targets that damage sounds, sentences, tokenizers, series, workbooks, label files and exported data sets."""
 
 import io
 import json
@@ -36,6 +36,7 @@ _LISTS = {
         {"files": [{"path": f"train/{at}.png", "category": "training", "label": {"label": f"c{at}"}} for at in (0, 1)]}
     ).encode(),
 }
+_LABEL_FILES = [b"cat\ndog\n", b"0 cat\r\n1 dog\r\n", b"\xef\xbb\xbf0:cat\n1:dog", "cat\ndog".encode("utf-16")]
 
 
 def _naming(name, use):
@@ -115,6 +116,14 @@ def workbook(rng, folder):
     content = zipped(members | {name: mutate_text(members[name], rng)}) if name else mutate_bytes(zipped(members), rng)
     (folder / "t.xlsx").write_bytes(content)
     return _naming("t.xlsx", lambda: _read_whole(folder / "t.xlsx", wanted(2), -1))
+
+
+def class_names(rng, folder):
+    """A label file lies beside the model, and goes on to lie beside the trained one."""
+    (folder / "labels.txt").write_bytes(mutate_text(rng.choice(_LABEL_FILES), rng))
+    model, names = mlp((4, 2), ending="SOFTMAX").save(folder / "m.tflite"), rng.choice([None, folder / "labels.txt"])
+    onert_cli.fit(model, np.eye(4)[:2], ["cat", "dog"], class_names=names, epochs=0, threads=1)
+    return "read"
 
 
 def export(rng, folder):

@@ -26,6 +26,10 @@ _FITS = [
     {},
     {"classes": 2},
 ]
+_CONVERSIONS = [
+    *({"quantize": scheme} for scheme in ("int8", "int16x8", "dynamic", "int4")),
+    *({"quantize": "int8", "io_type": kind} for kind in ("int8", "uint8")),
+]
 
 
 def model(rng, folder):
@@ -47,6 +51,18 @@ def model(rng, folder):
         _require_plain(show_fit(onert_cli.fit(path, data, labels, folder / "trained", **options)))
         stage = "trained"
     return stage
+
+
+def conversion(rng, folder):
+    """Quantizes a float model, with the model itself for its teacher."""
+    (group,) = rng.choices([samples.convertible_models, samples.small_models, samples.sample_models], [90, 8, 2])
+    (path := folder / "mutant").write_bytes(mutate_model(rng.choice(group()), rng))
+    values = np.random.default_rng(rng.getrandbits(32))
+    data = {port["position"]: draw_inputs(port, values) for port in onert_cli.inspect(path, threads=1)["inputs"]}
+    options = {"epochs": rng.choice([0, 1]), "lr": 0.01, "keep": "last", "threads": 1, **rng.choice(_CONVERSIONS)}
+    _require_plain(show_fit(onert_cli.fit(path, data, output=folder / "small.tflite", **options)))
+    _read_back(folder / "small.tflite")
+    return "trained"
 
 
 def draw_inputs(port, rng):

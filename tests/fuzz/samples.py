@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from onert_cli import formats
+from onert_cli.formats.operator_versions import INTEGER_VERSIONS
 from onert_cli.onert import circle_plus
 from tests.layers.case import Case
 from tests.layers.cases import CASES
@@ -30,6 +31,12 @@ class _Trainable(Case):
 @cache
 def one_node_models():
     rows = [row for row in CASES if row.data]
+    return [_Trainable(**vars(row)).build() for row in rows]
+
+
+@cache
+def convertible_models():
+    rows = [row for row in CASES if row.opcode in INTEGER_VERSIONS and row.data and not row.is_quantized]
     return [_Trainable(**vars(row)).build() for row in rows]
 
 

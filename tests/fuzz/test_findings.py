@@ -88,3 +88,9 @@ def test_a_png_chunk_that_claims_gigabytes_is_refused_under_a_memory_limit():
 def test_damaged_state_and_tensor_lists_work_or_are_refused(seed):
     (trial,) = driver.run({"stateful": range(seed, seed + 1)})
     assert trial.outcome in ("refused", "inspected", "predicted", "trained")
+
+
+@pytest.mark.parametrize(("target", "seed"), [("detector", 65)])
+def test_a_mutant_that_was_a_finding_works_or_is_refused(target, seed):
+    (trial,) = driver.run({target: range(seed, seed + 1)})
+    assert trial.outcome != "finding", trial

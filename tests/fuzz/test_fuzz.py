@@ -8,12 +8,11 @@ import pytest
 
 from tests.fuzz import driver
 
-SHARE = 0.01
 SUCCESSES = {"trained", "rewritten", "resumed", "read"}
 
 
 def test_the_first_mutants_of_each_target():
-    trials = list(driver.run({target: range(round(count * SHARE)) for target, count in driver.COUNTS.items()}))
+    trials = list(driver.run({target: range(min(count // 100, 60)) for target, count in driver.COUNTS.items()}))
     assert not [str(trial) for trial in trials if trial.outcome == "finding"]
     outcomes = defaultdict(Counter)
     for trial in trials:

@@ -13,14 +13,15 @@ import warnings
 from pathlib import Path
 
 from onert_cli.errors import OnertTrainError
-from tests.fuzz import annotations, checkpoints, containers, data, folders, language, masks, models, streams
+from tests.fuzz import annotations, checkpoints, containers, data, detectors, folders, language, masks, models, streams
 
 MEMORY_BYTES, SECONDS = 2 << 30, 30
 # Each makes a mutant in a folder and uses it. It says how far it got, or raises one of our errors.
 TARGETS = {
     target.__name__: target
     for target in (
-        *(models.model, models.rewrite, models.package),
+        *(models.model, models.rewrite, models.package, models.conversion),
+        *(detectors.detector, detectors.anchors, folders.class_names),
         *(checkpoints.checkpoint, checkpoints.onert_checkpoint),
         *(data.table, data.array, data.picture, annotations.annotation, masks.mask),
         *(containers.bundle, containers.c_array),

@@ -58,7 +58,9 @@ def find_family(file: ModelFile) -> Family | None:
         return None
     if (picture := tail.picture) is None:
         return None
-    return find_yolo(tail, picture) or _find_open_ssd(tail, file) or _find_fomo(tail, picture)
+    # Whatever the probes make of a damaged tail fails their checks.
+    with np.errstate(all="ignore"):
+        return find_yolo(tail, picture) or _find_open_ssd(tail, file) or _find_fomo(tail, picture)
 
 
 def _make_ssd(tail: Tail, scores: int, offsets: int, has_background: bool, position: int | None) -> Ssd | None:
