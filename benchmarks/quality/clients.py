@@ -60,7 +60,7 @@ def _interpret(model: Path, inputs: Iterable[Array], convert: Callable[[Array, d
     return (np.array(rows, np.float64) - zero_point) * (scale or 1)
 
 
-def _quantized(values: Array, source: dict[str, Any]) -> Array:
+def quantized(values: Array, source: dict[str, Any]) -> Array:
     scale, zero_point = source["quantization"]
     if not scale:
         return values
@@ -69,7 +69,7 @@ def _quantized(values: Array, source: dict[str, Any]) -> Array:
 
 
 def litert(model: Path, samples: Samples) -> Array:
-    return _interpret(model, samples.x, _quantized)
+    return _interpret(model, samples.x, quantized)
 
 
 def _resized(picture: Array | str, source: dict[str, Any]) -> Array:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import product
 
-from benchmarks.quality import boxes, clients, feeds, masks
+from benchmarks.quality import boxes, clients, denoising, feeds, masks
 from benchmarks.quality import datasets as sets
 from benchmarks.quality.samples import Data
 
@@ -55,6 +55,7 @@ OBJECTS = Route(boxes.coco_files, boxes.mediapipe_boxes)
 ANCHORED = Route(boxes.coco_files, boxes.litert_corner_offsets)
 YOLOV5, YOLOV8 = (Route(boxes.coco_files, client) for client in (boxes.litert_yolov5, boxes.litert_yolov8))
 MASKS = Route(masks.folders, masks.litert_masks)
+STREAMS = Route(denoising.ideal_masks, denoising.litert_masked)
 
 # By the cost of an epoch: milliseconds, about a second, seconds, more, and a transformer's minutes.
 WIDE = Grid((3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1), (5, 20, 80))
@@ -83,6 +84,8 @@ JOBS = [
     Job("intents-77-minilm", MODELS + "minilm_dynrange_meta", sets.ALL_INTENTS, SENTENCES, HEAD, "--classes 77"),
     Job("weather-int8", MODELS + "forecaster_int8", sets.WEATHER, SERIES, WIDE, target=2.5),
     Job("weather-f32", MODELS + "forecaster_f32", sets.WEATHER, SERIES, WIDE),
+    Job("sirens-int8", MODELS + "tflm_dtln_int8", denoising.SIRENS, STREAMS, MEDIUM),
+    Job("sirens-dynrange", PUBLIC + "dtln_1_dynrange", denoising.SIRENS, STREAMS, MEDIUM, "--state input_3=Identity_1"),
     Job("cells-ssd", SSD, boxes.CELLS, OBJECTS, DETECTOR, SSD_FLAGS, 85),
     Job("cells-ssd-map", SSD, boxes.CELLS_AT_ALL_OVERLAPS, OBJECTS, DETECTOR, SSD_FLAGS, 52),
     Job("cells-fpnlite", MODELS + "st_ssd_fpnlite_int8", boxes.CELLS, ANCHORED, DETECTOR, "--classes 3", 80),

@@ -41,7 +41,9 @@ def data_arguments(job: Job, samples: Samples) -> list[str]:
     """The flags that give the tool these samples, as files."""
     model, feed = locate(f"{job.model}.tflite"), job.route.feed
     inputs = _digest(samples, job.model, feed.__name__)
-    folder = BUILD / "data" / f"{job.name}-{_digest(samples, inputs, inspect.getsource(feeds))}"
+    folder = (
+        BUILD / "data" / f"{job.name}-{_digest(samples, inputs, inspect.getsource(feeds), inspect.getsource(feed))}"
+    )
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
@@ -63,8 +65,8 @@ def prepare(job: Job, fold: int | None = None, size: int | None = None, draw: in
     fingerprint = _digest(scored, inputs, job.flags, job.route.client.__name__, job.data.metric.name)
     arguments = data_arguments(job, training)
     if job.first_flags is not None:
-        if not (trained := BUILD / f"{job.name}-{inputs}.tflite").exists():
-            command = [find_program("onert-train") or "onert-train", "fit", model, *arguments, *job.first_flags.split()]
-            subprocess.run([*command, "-o", trained], check=True, capture_output=True)
+        trained = BUILD / f"{job.name}-{inputs}.tflite"
+        command = [find_program("onert-train") or "onert-train", "fit", model, *arguments, *job.first_flags.split()]
+        subprocess.run([*command, "-o", trained], check=True, capture_output=True)
         model = trained
     return Prepared(job, fold, model, arguments + job.flags.split(), training, scored, fingerprint)
