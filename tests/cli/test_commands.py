@@ -37,13 +37,12 @@ def test_fit_prints_progress_to_stderr_and_the_result_to_stdout(run):
     assert re.search(r"before +after\nloss .*\naccuracy .*\nf1 .*\n\nScored on 64 training samples.\n", out)
     assert re.search(r"\nOn 64 samples held out of the trials, accuracy went from .*\nWrote out.circle\n$", out)
     assert "\x1b" not in out + err
-    assert run("fit", MODEL, *DATA, "-o", "out.circle", "--epochs", 2, "--quiet") == (0, "", "")
+    assert run("fit", MODEL, *DATA, "-o", "out.circle", "--epochs", 2, "--lr", 0.003, "--quiet") == (0, "", "")
 
 
 def test_the_json_documents_have_their_keys(run):
-    fit = strict(
-        run("fit", MODEL, *DATA, "-o", "out.circle", "--val-data", "x.npy", "--val-labels", "y.npy", "--json").out
-    )
+    flags = ["--val-data", "x.npy", "--val-labels", "y.npy", "--epochs=2", "--lr=0.003", "--json"]
+    fit = strict(run("fit", MODEL, *DATA, "-o", "out.circle", *flags).out)
     assert fit.keys() >= {"model", "output", "trainable_parameters", "settings", "history", "scored_on", "warnings"}
     assert fit["settings"].keys() >= {"loss", "optimizer", "lr", "batch_size", "epochs", "threads", "kernels"}
     assert fit["history"][0].keys() == {"epoch", "loss", "accuracy", "val_loss", "val_accuracy", "seconds", "step_ms"}

@@ -15,18 +15,18 @@ def fit(request, tmp_path):
     return ["fit", model, "--data", folder, "--augment=shift,zoom,flip,colour,noise", *flags]
 
 
-def test_a_run_stopped_within_an_epoch_writes_the_same_bytes(fit, tmp_path):
-    _, said = call(*COMMAND, *fit, "-o", tmp_path / "alone")
+def test_a_run_stopped_within_an_epoch_writes_the_same_bytes(fit, command_line, tmp_path):
+    said = command_line(*fit, "-o", tmp_path / "alone").err
     assert "augment shift,zoom,flip,colour,noise" in said
     resuming = [*fit, "-o", tmp_path / "resumed", "--checkpoint", tmp_path / "run.ckpt", "--resume"]
     call(*STOPPING, "SIGTERM", "step", 4, *resuming, code=143)
-    assert "after step 4." in call(*COMMAND, *resuming)[1]
+    assert "after step 4." in command_line(*resuming).err
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "alone").read_bytes()
 
 
-def test_two_ranks_give_the_weights_of_one_process(fit, mpiexec, tmp_path):
-    call(*COMMAND, *fit, "-o", tmp_path / "alone")
-    call(*COMMAND, *fit, "-o", tmp_path / "other", "--augment=none")
+def test_two_ranks_give_the_weights_of_one_process(fit, command_line, mpiexec, tmp_path):
+    command_line(*fit, "-o", tmp_path / "alone")
+    command_line(*fit, "-o", tmp_path / "other", "--augment=none")
     mpiexec("-n", 2, *COMMAND, *fit, "-o", tmp_path / "shared")
     assert_same_constants(tmp_path / "shared", tmp_path / "alone", 1e-7)
     with pytest.raises(AssertionError):

@@ -70,7 +70,7 @@ def test_a_failure_that_all_ranks_share_is_reported_once(flag, code, words, mpie
 
 
 def test_nothing_is_imported_without_a_launcher(tmp_path):
-    fit = ["fit", MODEL, *save_digits(tmp_path, 8), "--epochs=1", "-o", tmp_path / "out"]
+    fit = ["fit", MODEL, *save_digits(tmp_path, 8), "--epochs=1", "--lr=0.001", "-o", tmp_path / "out"]
     _, imports = call(sys.executable, "-X", "importtime", *COMMAND[1:], *fit)
     assert "onert_cli.training.cluster" in imports
     assert "mpi4py" not in imports

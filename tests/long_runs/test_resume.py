@@ -5,9 +5,8 @@ import signal
 
 import pytest
 
-import onert_cli
 from onert_cli.training.signals import HeldSignals
-from tests.long_runs.support import COMMAND, SAMPLES, STOPPING, call, save_digits, without_times
+from tests.long_runs.support import SAMPLES, STOPPING, call, save_digits, without_times
 
 # An epoch has 5 steps. Each run starts from what the one before left: (signal, moment, count, resumed after step).
 STOPS = [
@@ -23,19 +22,24 @@ STOPS = [
 EXIT_CODES = {"SIGKILL": -signal.SIGKILL, "SIGTERM": 143, "SIGINT": 130}
 
 
-@pytest.mark.parametrize("model", ["digits.circle", "digits_int8.tflite"])
-def test_a_run_stopped_again_and_again_writes_the_same_bytes(model, tmp_path):
-    data = save_digits(tmp_path, 200)
-    alone = onert_cli.fit(SAMPLES / model, data[1], data[3], tmp_path / "alone", epochs=4, batch_size=36, val_split=0.2)
-    fit = ["fit", SAMPLES / model, *data, "--epochs=4", "--batch-size=36", "--val-split=0.2"]
+@pytest.mark.parametrize(
+    ("model", "lr", "stops", "last"),
+    # Where a signal may land does not depend on the model, nor on who chose the rate.
+    [("digits.circle", None, STOPS, 20), ("digits_int8.tflite", 0.003, [("SIGTERM", "step", 7, None)], 7)],
+    ids=["float", "int8"],
+)
+def test_a_run_stopped_again_and_again_writes_the_same_bytes(model, lr, stops, last, tmp_path, command_line):
+    fit = ["fit", SAMPLES / model, *save_digits(tmp_path, 200), "--epochs=4", "--batch-size=36", "--val-split=0.2"]
+    fit += [f"--lr={lr}"] if lr else []
+    alone = json.loads(command_line(*fit, "-o", "alone", "--json").out)
     fit += ["-o", tmp_path / "resumed", "--checkpoint", tmp_path / "run.ckpt", "--resume"]
-    for name, moment, count, start in STOPS:
+    for name, moment, count, start in stops:
         _, said = call(*STOPPING, name, moment, count, *fit, code=EXIT_CODES[name])
         assert (f"run.ckpt, after step {start}." in said) if start else ("Resuming" not in said)
         assert ("Go on with --resume" in said) == (name != "SIGKILL")
         assert not (tmp_path / "resumed").exists()
-    resumed, said = call(*COMMAND, *fit, "--json")
-    assert "after step 20." in said
+    _, resumed, said = command_line(*fit, "--json")
+    assert f"after step {last}." in said
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "alone").read_bytes() != (SAMPLES / model).read_bytes()
     assert without_times(json.loads(resumed)["history"]) == without_times(alone["history"])
 

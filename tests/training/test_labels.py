@@ -99,9 +99,10 @@ def test_validation_labels_are_assigned_like_the_training_ones(tmp_path):
 def test_options_as_python_users_give_them(tmp_path):
     path, y = mlp(ending="SOFTMAX").save(tmp_path / "m.tflite"), np.arange(40) % 3
     unset = dict.fromkeys(["train", "seed", "shuffle"])
-    by_dict = onert_cli.fit(path, X, y, class_weights={2: 5, 0: 1, 1: 2}, lr=np.float32(0.5), **unset)
+    by_dict = onert_cli.fit(path, X, y, class_weights={2: 5, 0: 1, 1: 2}, lr=np.float32(0.5), epochs=5, **unset)
     assert (
-        json.loads(json.dumps(by_dict))["after"] == onert_cli.fit(path, X, y, class_weights=[1, 2, 5], lr=0.5)["after"]
+        json.loads(json.dumps(by_dict))["after"]
+        == onert_cli.fit(path, X, y, class_weights=[1, 2, 5], lr=0.5, epochs=5)["after"]
     )
 
 

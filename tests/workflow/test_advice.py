@@ -5,19 +5,20 @@ import onert_cli
 from tests.workflow.support import SAMPLES, blobs, digits
 
 EVEN, UNEVEN = [0, 1, 2] * 10, [0] * 30 + [1, 2]
+QUICK = {"lr": 0.001, "epochs": 5}
 
 
 @pytest.mark.parametrize(
     ("classes", "options", "expected"),
     [
         (EVEN, {}, []),
-        ([1] * 30, {}, ["only one class, '1'"]),
-        ([1] * 30, {"retain": blobs(EVEN)}, []),
-        (UNEVEN, {}, ["badly unbalanced: '0' has 30"]),
-        (UNEVEN, {"class_weights": "balanced"}, []),
+        ([1] * 30, QUICK, ["only one class, '1'"]),
+        ([1] * 30, {"retain": blobs(EVEN), **QUICK}, []),
+        (UNEVEN, QUICK, ["badly unbalanced: '0' has 30"]),
+        (UNEVEN, {"class_weights": "balanced", **QUICK}, []),
         (EVEN, {"optimizer": "sgd", "lr": 1e-60}, ["No stored weight"]),
-        ([3] * 30, {"add_classes": 1}, ["no samples of the old classes"]),
-        (EVEN, {"classes": 4}, ["no training samples for the new classes '3'"]),
+        ([3] * 30, {"add_classes": 1, **QUICK}, ["no samples of the old classes"]),
+        (EVEN, {"classes": 4, **QUICK}, ["no training samples for the new classes '3'"]),
         (EVEN, {"optimizer": "adamw", "lr": 0.01, "weight_decay": 90, "keep": "last"}, ["got worse"]),
     ],
 )

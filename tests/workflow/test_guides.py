@@ -40,5 +40,10 @@ def test_adding_a_class(follow, tmp_path):
 
 def test_a_gate(follow, tmp_path):
     follow("Gate a release in CI")
-    assert [gate["passed"] for gate in json.loads((tmp_path / "result.json").read_text())["gates"]] == [True, True]
-    assert litert_accuracy(tmp_path / "release.tflite", *digits("test")) >= 0.85
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert [gate["passed"] for gate in result["gates"]] == [True, True]
+    models = SAMPLES / "digits_int8.tflite", tmp_path / "release.tflite"
+    before, after = (litert_accuracy(path, *digits("test")) for path in models)
+    assert after >= max(0.85, before + 0.15)
+    assert (result["before"]["accuracy"], result["after"]["accuracy"]) == pytest.approx((before, after), abs=0.01)
+    assert (result["scored_on"], result["warnings"]) == ("validation", [])

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -73,11 +71,11 @@ def test_a_gate_that_means_nothing_is_wrong_usage(gate, classifier):
         onert_cli.evaluate(classifier, X, Y, require=gate)
 
 
-def test_a_failed_gate_exits_with_3_and_leaves_the_output_alone(classifier, output, tmp_path):
+def test_a_failed_gate_exits_with_3_and_leaves_the_output_alone(classifier, output, tmp_path, command_line):
     np.savez(data := tmp_path / "data.npz", x=X, y=Y)
     output.write_bytes(b"shipped")
     flags = ["--data", data, "--labels", data, "-o", output, "--lr", "1e-4", "--require", "accuracy>0.8", "--json"]
-    run = subprocess.run([sys.executable, "-m", "onert_cli", "fit", classifier, *flags], capture_output=True)
-    result = json.loads(run.stdout)
-    assert (run.returncode, result["output"], output.read_bytes()) == (3, None, b"shipped")
+    run = command_line("fit", classifier, *flags, "--epochs=5")
+    result = json.loads(run.out)
+    assert (run.code, result["output"], output.read_bytes()) == (3, None, b"shipped")
     assert result["gates"] == [{"require": "accuracy>0.8", "value": 0.75, "passed": False}]
