@@ -62,7 +62,7 @@ def test_dtln_matches_litert_and_its_error_falls(name, feedback, find, speech, t
     # One value that rounds the other way moves every later one, so this is as near as two runtimes come.
     differences = np.abs(onert_cli.predict(path, x, state=feedback).reshape(STEPS, -1) - litert(path, x))
     assert differences.mean() < 1 / 256
-    result = onert_cli.fit(path, x, masks, tmp_path / "m.tflite", state=feedback, lr=0.01, epochs=20)
+    result = onert_cli.fit(path, x, masks, tmp_path / "m.tflite", state=feedback, lr=0.005, epochs=8, threads=1)
     assert np.abs(litert(result["output"], x) - masks).mean() == pytest.approx(result["after"]["mae"], 0.02)
     before, after = (np.square(litert(model, unseen) - unseen_masks).mean() for model in (path, result["output"]))
     assert after < 0.9 * before
@@ -93,7 +93,8 @@ def test_open_wake_word_is_heard_as_its_runtime_hears_it(name, tasks, tmp_path):
     client = pytest.importorskip("pyopen_wakeword")
     models = shutil.copytree(Path(client.__file__).with_name("models"), tmp_path / "models")
     clips = linked(tmp_path / "clips", tasks, computer=("computer", slice(8)), other=("alexa jarvis", slice(8)))
-    result = onert_cli.fit(models / f"{name}.tflite", clips, positive="computer", lr=0.01, epochs=60, augment="none")
+    options = {"lr": 0.01, "epochs": 25, "augment": "none", "threads": 1}
+    result = onert_cli.fit(models / f"{name}.tflite", clips, positive="computer", **options)
 
     def triggers(clip):
         model, features = client.OpenWakeWord.from_model(result["output"]), client.OpenWakeWordFeatures.from_builtin()
