@@ -5,6 +5,8 @@ NATIVE = onert_cli/backends/train/native
 CORPUS ?= $(ONERT_TRAIN_CORPUS)
 # The models of the corpus that must be refused: this one loops on its data.
 REFUSED ?= one_while
+# Containers often set this, and each of the tests' hundreds of processes would then compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-install lint corpus fuzz bench quality build docs schema
 
@@ -14,7 +16,7 @@ demo: $(VENV)/.installed
 		--val-data sample_models/digits_test_x.npy --val-labels sample_models/digits_test_y.npy
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 test-install:
 	$(PYTHON) tests/packaging/install.py $(ARGS)
