@@ -14,7 +14,7 @@ from onert_cli.formats.label_files import LabelFile
 from onert_cli.formats.manifest import Manifest
 from onert_cli.network.gates import apply_gates, explain_failures
 from onert_cli.network.machine import Machine, open_machine
-from onert_cli.onert.settings import circle_plus_metadata
+from onert_cli.onert.settings import circle_plus_metadata, stored_for_new_head
 from onert_cli.options import FitOptions, PathLike
 from onert_cli.report import write_fit_report
 from onert_cli.results import FitPlan, FitResult, Score
@@ -93,7 +93,7 @@ def _train(
 
 def _encode(setup: Setup, trained: Trained) -> ModelFile:
     job = setup.job
-    metadata = circle_plus_metadata(job, trained) if setup.options.circle_plus else {}
+    metadata = (circle_plus_metadata if setup.options.circle_plus else stored_for_new_head)(job, trained)
     attachments = renamed_attachments(job.file, job.problem.tasks)
     return job.file.reread(write_model(job.file, job.followers.follow(trained.changed), metadata, attachments))
 

@@ -64,6 +64,14 @@ def circle_plus_metadata(job: Job, trained: Trained) -> dict[str, bytes]:
     )
 
 
+def stored_for_new_head(job: Job, trained: Trained) -> dict[str, bytes]:
+    """The old list of operators would freeze an appended head in the next run."""
+    stored = read_circle_plus(job.file)
+    if stored is None or not stored.trainable_ops or not job.new_head:
+        return {}
+    return encode_circle_plus(replace(stored, trainable_ops=_trained_operators(job, trained)))
+
+
 def _trained_operators(job: Job, trained: Trained) -> tuple[int, ...]:
     updated = {weight.operand for weight in trained.settled.weights}
     trains = {

@@ -83,6 +83,8 @@ def test_a_new_head_trains_although_circle_plus_does_not_list_it(tmp_path):
     onert_cli.fit(model, x, onert_cli.predict(model, x) + 0.1, tmp_path / "m.circle", circle_plus=True, **QUICK)
     result = onert_cli.fit(tmp_path / "m.circle", x, np.arange(8) % 2, classes=2, keep="last")
     assert [change["opcode"] for change in result["changes"]] == ["CONV_2D", "FULLY_CONNECTED"]
+    again = onert_cli.fit(result["output"], x, np.arange(8) % 2, keep="last")
+    assert [change["opcode"] for change in again["changes"]] == ["CONV_2D", "FULLY_CONNECTED"]
 
 
 def test_circle_plus_says_what_it_cannot_store(tmp_path):
