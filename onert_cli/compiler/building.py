@@ -26,16 +26,11 @@ from onert_cli.ir import (
     TrainableGraph,
     TrainableOperation,
 )
+from onert_cli.ir.operation import ACTIVATION_RANGES
 from onert_cli.ir.trainable import UntrainableOperation
 
 _REAL = np.dtype(np.float32)
 _ACTIVATION = "fused_activation_function"
-ACTIVATION_RANGES = {
-    "NONE": (-math.inf, math.inf),
-    "RELU": (0.0, math.inf),
-    "RELU6": (0.0, 6.0),
-    "RELU_N1_TO_1": (-1.0, 1.0),
-}
 # On a stored tensor these only undo its encoding, which is the codec's job.
 DECODERS = frozenset({"DEQUANTIZE", "DENSIFY"})
 _READ_ONLY_SHAPES = frozenset({"SHAPE", "RANK", "ZEROS_LIKE"})

@@ -9,6 +9,13 @@ import numpy as np
 
 from onert_cli.ir.operand import SMALLEST_SCALE, Array, Operand
 
+ACTIVATION_RANGES = {
+    "NONE": (-math.inf, math.inf),
+    "RELU": (0.0, math.inf),
+    "RELU6": (0.0, 6.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+}
+
 # Values that all lie closer than this to zero are given a grid of this span, whose step float32 can invert.
 LEAST_SPAN = 1e-30
 

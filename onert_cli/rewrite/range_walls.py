@@ -7,8 +7,8 @@ from functools import reduce
 
 import numpy as np
 
-from onert_cli.compiler.building import ACTIVATION_RANGES
 from onert_cli.ir import Operand, Operation, TrainableOperation
+from onert_cli.ir.operation import ACTIVATION_RANGES
 from onert_cli.rewrite.grids import EVERYTHING, Grids, Group, Interval
 
 # Beyond these, an operator's result no longer depends on its input.

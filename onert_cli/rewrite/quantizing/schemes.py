@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from onert_cli.compiler.building import ACTIVATION_RANGES
 from onert_cli.compiler.state import make_explicit
 from onert_cli.errors import ModelError
 from onert_cli.formats import ModelFile
@@ -12,6 +11,7 @@ from onert_cli.formats.operator_versions import DYNAMIC_VERSIONS, INTEGER_VERSIO
 from onert_cli.formats.post_process import POST_PROCESS
 from onert_cli.ir import Graph, Operation
 from onert_cli.ir.operand import INT4
+from onert_cli.ir.operation import ACTIVATION_RANGES
 
 FLOAT = "float32"
 # They turn real values into something else or back, and every runtime has them in float.

@@ -16,8 +16,7 @@ from onert_cli.backends.train.layers.activation import logistic
 from onert_cli.backends.train.layers.base import Inputs, Kind, Layer, Node, Trace, require
 from onert_cli.backends.train.layers.linear import as_matrix
 from onert_cli.ir import Array, Clamp, InputRounding, Operand, Shape
-
-_BOUNDS = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+from onert_cli.ir.operation import ACTIVATION_RANGES
 
 
 @dataclass(frozen=True)
@@ -27,17 +26,17 @@ class CellActivation:
     @classmethod
     def of(cls, node: Node) -> "CellActivation":
         name = node.options.get("fused_activation_function", "NONE")
-        require(name == "TANH" or name in _BOUNDS, f"the activation {name} is not supported")
+        require(name == "TANH" or name in ACTIVATION_RANGES, f"the activation {name} is not supported")
         return cls(name)
 
     def __call__(self, x: Array) -> Array:
-        return np.tanh(x) if self.name == "TANH" else x.clip(*_BOUNDS[self.name])
+        return np.tanh(x) if self.name == "TANH" else x.clip(*ACTIVATION_RANGES[self.name])
 
     def slope(self, y: Array) -> Array:
         if self.name == "TANH":
             slope: Array = 1 - y * y
             return slope
-        low, high = _BOUNDS[self.name]
+        low, high = ACTIVATION_RANGES[self.name]
         return (y > low) & (y < high)
 
 
