@@ -152,7 +152,7 @@ def prepare_prediction(
     as_scores: bool = False,
 ) -> PreparedPrediction:
     """With `as_scores`, an output that gives only the winning class is replaced by the scores behind it."""
-    data = part_to_predict(data, events)
+    data = part_to_predict(data, options, events)
 
     def load(loader: Loader) -> tuple[Problem, Dataset]:
         ports = _ports(loader.model, tensors)

@@ -11,6 +11,7 @@ from onert_cli.data.readers import is_table
 from onert_cli.data.readers.folders import TEST, TRAINING, VALIDATION
 from onert_cli.data.readers.splits import Part, find_parts
 from onert_cli.data.readers.tables.keyed import named_files
+from onert_cli.data.readers.tables.reading import doubt_order
 from onert_cli.errors import DataError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile
@@ -55,17 +56,26 @@ def part_to_score(file: ModelFile, data: Any, labels: Any, options: DataOptions,
         return data, labels
     chosen = next(parts[role] for role in (TEST, VALIDATION, TRAINING) if role in parts)
     events.note(f"Scoring {chosen[0]}.")
+    _check_columns(chosen[0], parts.get(TRAINING, chosen)[0], options, events)
     return chosen
 
 
-def part_to_predict(data: Any, events: Events) -> Any:
+def part_to_predict(data: Any, options: DataOptions, events: Events) -> Any:
     """All the files of a folder can be answered at once, but not several tables."""
     parts = find_parts(Path(os.path.expanduser(_only(data)))) if is_folder(_only(data)) else {}
     if not parts or any(isinstance(part, Part) for part in parts.values()):
         return data
     chosen = next(parts[role] for role in (TEST, VALIDATION, TRAINING) if role in parts)
     events.note(f"Answering {chosen}.")
+    _check_columns(chosen, parts.get(TRAINING, chosen), options, events)
     return chosen
+
+
+def _check_columns(chosen: PathLike, training: PathLike, options: DataOptions, events: Events) -> None:
+    """`fit` puts them in the training table's order."""
+    if is_table(chosen) and not options.columns:
+        for warning in doubt_order(Path(chosen), Path(training), options.label_column):
+            events.warn(warning)
 
 
 def _only(given: Any) -> Any:

@@ -13,6 +13,7 @@ from onert_cli.data.labels import names_in
 from onert_cli.data.mask_labels import keeps_own_numbers
 from onert_cli.data.naming import Port
 from onert_cli.data.readers.arrays import class_name
+from onert_cli.data.readers.tables.numbers import any_reading, is_number
 from onert_cli.data.source import Source
 from onert_cli.errors import DataError, OnertTrainError, UsageError
 from onert_cli.events import Events
@@ -75,6 +76,11 @@ class ClassNamer:
             )
         # Keras and torchvision sort numbered folders as text, with 10 before 2.
         is_guess |= bool(kept > 10 and found and known is None)
+        if not found and (number := _misplaced_number(names)) is not None:
+            self._events.warn(
+                f"The labels in {labels.name} are taken as indices, so one that reads '{number}' does not mean the "
+                f"class '{number}', whose index is {names.index(number)}."
+            )
         classes = ClassNames(names, known.origin if known else "", file, is_guess)
         self._check_package(task.port, classes, head)
         return replace(task, classes=classes)
@@ -164,6 +170,13 @@ class ClassNamer:
         except (OSError, OnertTrainError) as error:
             self._events.note(f"A label file is not used: {error}")
             return None
+
+
+def _misplaced_number(names: Sequence[str]) -> str | None:
+    """Of names that all read as numbers, as TRUE and FALSE do, the first that is also another class's index."""
+    numbers = list(map(any_reading, names))
+    places = (at for at, number in enumerate(numbers) if number != at and number in range(len(names)))
+    return next((names[at] for at in places), None) if all(map(is_number, names)) else None
 
 
 def _lists_any(file: LabelFile, used: Collection[str], count: int) -> bool:

@@ -8,16 +8,18 @@ from onert_cli.rewrite.head_samples import HeadSamples
 _SMOOTHING = 0.05
 # How far below the others a class with no samples starts, in logits.
 _UNSEEN_MARGIN = 10.0
+# Stands in for a bias of -inf, with which a model rules a class out.
+_RULED_OUT = -1e4
 
 
 def start_rows(samples: HeadSamples, old_weights: Array, old_bias: Array, classes_compete: bool) -> tuple[Array, Array]:
     """The whole head: the old rows, which may be none, and one for each further class of `samples`."""
-    kept = len(old_weights)
+    kept, finite_bias = len(old_weights), np.maximum(old_bias, _RULED_OUT)
     features, new = samples.features.astype(np.float64), samples.members[:, kept:].astype(np.float64)
     seen, means = samples.counts[kept:] > 0, samples.sums[kept:] / np.maximum(samples.counts[kept:, None], 1)
     directions, offsets = _discriminants(features, new, means, seen)
     scores = features @ directions.T + offsets
-    old_logits = features @ old_weights.T + old_bias
+    old_logits = features @ old_weights.T + finite_bias
     blend = np.zeros((new.shape[1], len(old_weights)))
     if classes_compete and len(old_weights):
         # Only differences between logits count, so a new row starts from the old ones that now take its samples.
@@ -25,7 +27,7 @@ def start_rows(samples: HeadSamples, old_weights: Array, old_bias: Array, classe
         blend = new.T @ np.exp(old_logits - total) + 1e-9
         # A class that has no row among the features goes by its mean.
         unpooled = seen & ~new.any(0)
-        at_means = means[unpooled] @ old_weights.T + old_bias
+        at_means = means[unpooled] @ old_weights.T + finite_bias
         blend[unpooled] += np.exp(at_means - at_means.max(1, keepdims=True))
         blend /= blend.sum(1, keepdims=True)
         # A new class must beat all the old ones together on its own samples, and lose to a single one elsewhere.
@@ -37,7 +39,7 @@ def start_rows(samples: HeadSamples, old_weights: Array, old_bias: Array, classe
         column = scores[:, seen].reshape(-1, 1)
         sharpness, lift = _calibrate(column, np.zeros_like(column), new[:, seen].reshape(-1, 1))
     weights = blend @ old_weights + sharpness * directions
-    bias = blend @ old_bias + np.where(seen, sharpness * offsets + lift, -_UNSEEN_MARGIN)
+    bias = blend @ finite_bias + np.where(seen, sharpness * offsets + lift, -_UNSEEN_MARGIN)
     return np.concatenate([old_weights, weights]), np.concatenate([old_bias, bias])
 
 

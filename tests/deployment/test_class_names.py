@@ -13,7 +13,7 @@ from onert_cli.wording import as_cell
 from tests.deployment.support import CLASSES, NAMES, PICTURES, pattern_model, save_with_members
 from tests.support.builder import ModelBuilder
 from tests.support.model_files import described_model, unzipped
-from tests.support.samples import dense
+from tests.support.samples import dense, mlp
 from tests.workflow.support import blobs, labelled_model, linear_model, litert_accuracy
 
 LABELS = NAMES[CLASSES]
@@ -171,7 +171,9 @@ def test_numbered_folders_that_the_model_knows_in_the_order_of_text(tmp_path, ou
         onert_cli.fit(model, blobs(y, 12), names[y], output)
     result = onert_cli.fit(model, blobs(y, 12), names[y], output, class_names=",".join(names), epochs=0)
     assert (result["after"]["accuracy"], result["warnings"]) == (1, [])
-    (warning,) = onert_cli.fit(model, blobs(y, 12), names[y].astype(int), output, epochs=0)["warnings"]
+    (warning,) = onert_cli.fit(model, blobs(y, 12), names[y].astype(int), tmp_path / "other.tflite", epochs=0)[
+        "warnings"
+    ]
     assert "how the labels are numbered" in warning
 
 
@@ -182,3 +184,30 @@ def test_a_gate_finds_a_class_as_the_labels_do(classifier):
 
 def test_a_signed_number_is_no_formula_in_a_csv_file():
     assert [*map(as_cell, ["-1", "+1", "-0.5", "-1+A1", "=1"])] == ["-1", "+1", "-0.5", "'-1+A1", "'=1"]
+
+
+@pytest.mark.parametrize(("names", "warnings"), [("true,false", 1), ("1,0", 1), ("false,true", 0), ("no,yes", 0)])
+def test_names_that_read_as_other_indices_get_a_warning(names, warnings, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,label\n1,0,TRUE\n0,1,FALSE\n")
+    model = mlp((2, 2), ending="SOFTMAX").save(tmp_path / "m.tflite")
+    result = onert_cli.evaluate(model, tmp_path / "t.csv", label_column="label", class_names=names)
+    assert sum("taken as indices" in each for each in result["warnings"]) == warnings
+
+
+@pytest.mark.parametrize(("header", "warnings"), [("b,a,label", 1), ("label,A,b", 0)])
+def test_a_test_table_in_another_order_than_its_training_table_gets_a_warning(header, warnings, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for name, first in (("train", "a,b,label"), ("test", header)):
+        (data / f"{name}.csv").write_text(f"{first}\n1,0,1\n0,1,0\n")
+    result = onert_cli.evaluate(mlp((2, 2), ending="SOFTMAX").save(tmp_path / "m.tflite"), data, label_column="label")
+    assert sum("in another order" in each for each in result["warnings"]) == warnings
+
+
+def test_a_class_is_added_beside_one_that_is_ruled_out(tmp_path):
+    model, x = ModelBuilder(), np.eye(4, dtype="f4")[[0, 1, 3] * 4]
+    inputs = [model.input([1, 4]), model.constant(5 * np.eye(3, 4)), model.constant([0, 0, -np.inf])]
+    logits = model.add("FULLY_CONNECTED", inputs, [1, 3], "FullyConnectedOptions")
+    path = model.outputs(model.add("SOFTMAX", [logits], [1, 3], "SoftmaxOptions", beta=1.0)).save(tmp_path / "m.tflite")
+    output = onert_cli.fit(path, x, x.argmax(1), add_classes=1, lr=0.01, epochs=1)["output"]
+    assert litert_accuracy(output, x, x.argmax(1)) == 1
+    assert not onert_cli.predict(output, x)[:, 2].any()

@@ -12,14 +12,14 @@ import numpy as np
 from onert_cli.data.readers.arrays import class_name
 from onert_cli.data.readers.catalogue import Catalogue
 from onert_cli.data.readers.tables.files import open_rows
-from onert_cli.data.readers.tables.heading import MOST_TITLES
+from onert_cli.data.readers.tables.heading import MOST_TITLES, names_labels
 from onert_cli.data.readers.tables.labels import SUMMARY, summary_error
 from onert_cli.data.readers.tables.layout import Layout, find_layout, fit_columns, labels_layout
 from onert_cli.data.readers.tables.numbers import is_number
 from onert_cli.data.readers.tables.parsing import Parser, RowSource
 from onert_cli.data.readers.tables.rows import Row, first_rows
 from onert_cli.data.readers.tables.series import Windows, fit_series, series_layout
-from onert_cli.data.readers.wanted import Opened, Wanted
+from onert_cli.data.readers.wanted import Opened, TableChoices, Wanted
 from onert_cli.data.source import Picked, Source
 from onert_cli.errors import DataError
 from onert_cli.wording import plural
@@ -138,6 +138,26 @@ def _in_order(layout: Layout, usual: Sequence[str]) -> Layout:
     places = dict(zip(map(_plain, layout.headings), layout.values, strict=False))
     are_same = len(places) == len(layout.values) and sorted(places) == sorted(map(_plain, usual))
     return replace(layout, values=[places[_plain(name)] for name in usual]) if are_same else layout
+
+
+def doubt_order(path: Path, training: Path, label: str | int | None) -> Iterator[str]:
+    """A warning for a table that is read alone, if the one that was trained on has its columns in another order."""
+
+    def readings(table: Path) -> list[str]:
+        with open_rows(table, []) as (_, rows):
+            layout = find_layout(table, first_rows(rows), TableChoices())
+        names = (layout.heading(column) or "" for column in layout.values if not layout.is_no_reading(column))
+        return [name for name in names if name and not names_labels(name) and name != label]
+
+    # Whatever is wrong with the table that is read will be said then.
+    with suppress(DataError):
+        own, usual = list(map(_plain, readings(path))), readings(training)
+        shared = [name for name in map(_plain, usual) if name in own]
+        if shared != [name for name in own if name in shared]:
+            yield (
+                f"{path} has its columns in another order than {training}, and they go to the model as they stand. "
+                f"For that order, pass --columns with the headings of {training.name}."
+            )
 
 
 def _plain(heading: str | None) -> str:
