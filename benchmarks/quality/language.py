@@ -17,8 +17,9 @@ LANGUAGE_HEADINGS = ("Job", "Before", "After", "Fall", "Target", "Printed", "Sec
 # The file, and how far its loss should fall.
 LANGUAGE_JOBS = {"restaurants-int8": ("model.litertlm", 0.65), "restaurants-int4": ("model_int4.tflite", 0.80)}
 _TRAINED, _SCORED = 400, 40
+# LiteRT-LM sends the start token before a template that begins with it.
 _CHAT = (
-    "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>\n"
+    "<|im_start|><|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>\n"
     "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
 )
 
@@ -81,9 +82,10 @@ def language_row(name: str, command: Sequence[str], flags: Sequence[str]) -> lis
         )
         training.write_bytes(b"".join(lines["train"][:_TRAINED]))
         test.write_bytes(b"".join(lines["test"][:_SCORED]))
-        fit = Process([*command, "fit", model, "--data", training, "--epochs=1", "-o", output, "-q", *flags], 2)
+        shared = ["--tokenizer", model.with_name("model.litertlm"), "-q"]
+        fit = Process([*command, "fit", model, "--data", training, "--epochs=1", "-o", output, *shared, *flags], 2)
         peak_mb, seconds = fit.finish()[1], time.time() - fit.started
-        scoring = [*command, "evaluate", output, "--data", test, "--tokenizer", model.with_name("model.litertlm")]
+        scoring = [*command, "evaluate", output, "--data", test, *shared]
         printed = json.loads(subprocess.run([*scoring, "--json"], capture_output=True, check=True).stdout)["loss"]
         before, after = (Decoding(_bare(each, Path(folder))).loss(samples) for each in (model, output))
     losses = (f"{each:.3f}" for each in (before, after, before - after, target, printed))

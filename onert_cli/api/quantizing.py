@@ -9,7 +9,7 @@ from onert_cli.data.dataset import Dataset, split
 from onert_cli.data.naming import named
 from onert_cli.errors import UsageError
 from onert_cli.events import Events
-from onert_cli.formats import ModelFile
+from onert_cli.formats import ModelFile, metadata
 from onert_cli.metrics import describe_change
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
@@ -96,11 +96,21 @@ def quantize(
     training = split(everything, options.val_split, options.seed)[0] if options.val_split else everything
     if io_type != FLOAT:
         _require_one_pixel_scale(everything)
+        _doubt_media_pipe(file, everything, io_type, events)
     observe = partial(observe_ranges, file, problem, machine, training, scheme.steps)
     converted = convert(file, scheme, io_type, observe)
     sizes = f"from {len(file.content):,} to {len(converted.content):,} bytes"
     events.note(f"Converted to {scheme.name}, with {io_type} inputs and outputs, {sizes}.")
     return Conversion(converted, opened, division)
+
+
+def _doubt_media_pipe(file: ModelFile, dataset: Dataset, io_type: str, events: Events) -> None:
+    takes_pictures = all(len(feed.spec.shape) == 4 for feed in dataset.feeds)
+    if metadata.ENTRY in file.metadata and not (io_type == "uint8" and takes_pictures):
+        events.warn(
+            f"{file.name} has metadata for MediaPipe, which takes float32, or uint8 for a picture. With --io-type "
+            f"{io_type}, the written model is for LiteRT or tflite-micro."
+        )
 
 
 def _require_one_pixel_scale(dataset: Dataset) -> None:

@@ -33,6 +33,8 @@ from onert_cli.tasks.dense import CATEGORICAL
 from onert_cli.tasks.outputs import Output, describe_output
 from onert_cli.tasks.recognition import usual_task
 
+_SAMPLES_THAT_SHOULD_DIFFER = 10
+
 
 def imitate(teacher: Network, machine: Machine, inputs: Dataset) -> Iterable[list[Array]]:
     """Batch by batch, the labels that would ask each of its tasks for the answers which it gives now."""
@@ -102,6 +104,7 @@ class Teacher:
             for room, rows in zip(labels, batch, strict=True):
                 room[done : done + len(rows)] = rows
             self.events.progress("Asking the teacher", done := done + len(batch[0]), count)
+        self._doubt_one_answer(tasks[0], labels[0])
         names = _class_names(self.file, ports[0], outputs[0].layout.width, replace(self.options, class_names=None))
         if not self.replaces_classes or self.options.class_names is not None:
             self._put_in_order(labels[0], outputs[0], names, taught[0])
@@ -112,6 +115,16 @@ class Teacher:
             names,
             outputs[0].layout.width,
         )
+
+    def _doubt_one_answer(self, task: Task, answers: Array) -> None:
+        """Agreement with a teacher that never changes its answer is always perfect."""
+        if isinstance(task, Classification) and len(answers) >= _SAMPLES_THAT_SHOULD_DIFFER and task.class_count > 1:
+            first = answers[0].argmax(task.output.layout.axis)
+            if all(np.array_equal(row.argmax(task.output.layout.axis), first) for row in answers):
+                self.events.warn(
+                    f"{self.file.name} gives all {len(answers):,} samples the same class, so agreeing with it says "
+                    "little. Check that the data is scaled as the application sends it, and has every class."
+                )
 
     def _pair_outputs(self) -> tuple[list[Port], list[Port]]:
         """The teacher's and the student's. Converters reorder them, so those of the same names go together."""

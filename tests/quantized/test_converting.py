@@ -119,7 +119,9 @@ def test_an_integer_input_takes_the_pixels_themselves(tmp_path, io_type, offset)
 
 def test_pixels_whose_scale_is_a_guess_or_differs_by_channel(tmp_path):
     convert = partial(onert_cli.fit, brightness(tmp_path), tmp_path / "pictures", quantize="int8", epochs=0)
-    assert [each[:40] for each in convert()["warnings"]] == ["The ranges are for pixels from 0 to 255,"]
+    all_light, unconfirmed = convert()["warnings"]
+    assert "gives all 14 samples the same class" in all_light
+    assert unconfirmed.startswith("The ranges are for pixels from 0 to 255,")
     with pytest.raises(UsageError, match="each channel normalized differently"):
         convert(io_type="uint8", input_mean=[120, 110, 100])
 
@@ -221,7 +223,9 @@ def test_an_activation_is_converted_where_it_is_joined_to_wider_values(tmp_path)
         np.testing.assert_allclose(found, wanted, atol=0.1)
 
 
-@pytest.mark.parametrize("opcode", ["FULLY_CONNECTED", "CONV_2D", "grouped", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"])
+@pytest.mark.parametrize(
+    "opcode", ["FULLY_CONNECTED", "CONV_2D", "grouped", "padded", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"]
+)
 def test_the_bias_makes_up_for_weights_that_round_one_way(tmp_path, opcode):
     """One large weight to a channel makes the step so coarse that all the others round to nothing."""
     shapes = {"FULLY_CONNECTED": (4, 64), "grouped": (4, 4, 4, 2), "DEPTHWISE_CONV_2D": (1, 4, 4, 8)}
@@ -238,6 +242,8 @@ def test_the_bias_makes_up_for_weights_that_round_one_way(tmp_path, opcode):
     elif opcode == "TRANSPOSE_CONV":
         inputs = [model.constant([1, 16, 16, 4], "int32"), inputs[1], inputs[0], inputs[2]]
         y = model.add(opcode, inputs, [1, 16, 16, 4], "TransposeConvOptions", padding=1, strideH=4, strideW=4)
+    elif opcode == "padded":
+        y = model.add("CONV_2D", inputs, [1, 4, 4, 4], "Conv2DOptions", **window | {"padding": 0}, **dilations)
     else:
         y = model.add("CONV_2D", inputs, [1, 1, 1, 4], "Conv2DOptions", **window, **dilations)
     path = model.outputs(y).save(tmp_path / "m.tflite")
@@ -246,6 +252,29 @@ def test_the_bias_makes_up_for_weights_that_round_one_way(tmp_path, opcode):
     found, wanted = (run_litert(read_model(each).content, [x])[0].reshape(-1, channels) for each in (output, path))
     # Left alone, each channel would lose 0.025 or more.
     np.testing.assert_allclose(found.mean(0), wanted.mean(0), atol=0.002)
+
+
+def test_layers_that_share_a_bias_each_get_their_own_correction(tmp_path):
+    model, w = ModelBuilder(), np.float32([[1, *[0.003] * 63]])
+    source, bias = model.input([1, 64]), model.constant([0.0])
+    layers = ([source, model.constant(each), bias] for each in (w, -w))
+    outputs = [model.add("FULLY_CONNECTED", each, [1, 1], "FullyConnectedOptions") for each in layers]
+    path, x = model.outputs(*outputs).save(tmp_path / "m.tflite"), np.ones((8, 1, 64), "f4")
+    output = onert_cli.fit(path, x[:, 0], quantize="int16x8", epochs=0, train=["*"])["output"]
+    np.testing.assert_allclose(np.mean(run_litert(read_model(output).content, [x]), (1, 2, 3)), [1.189, -1.189], 0.002)
+
+
+def test_data_that_gets_one_answer_throughout_is_doubted(tmp_path):
+    for scale, doubts in ((1, 0), (1e-4, 1)):
+        result = onert_cli.fit(DIGITS, TEST[0][:20] * scale, output=tmp_path / "q.tflite", quantize="int8", epochs=0)
+        assert sum("all 20 samples the same class" in each for each in result["warnings"]) == doubts
+
+
+@pytest.mark.parametrize(("io_type", "doubts"), [("int8", 1), ("uint8", 0)])
+def test_an_input_that_media_pipe_refuses_gets_a_warning(corpus, tmp_path, io_type, doubts):
+    model, x = corpus / "public/sup_mobilenet_v1_025_f32_meta.tflite", np.full((1, 224, 224, 3), 99, "u1")
+    result = onert_cli.fit(model, x, output=tmp_path / "q.tflite", quantize="int8", io_type=io_type, epochs=0)
+    assert sum("MediaPipe" in each for each in result["warnings"]) == doubts
 
 
 def test_a_branch_that_is_all_but_dead_still_loads(tmp_path):

@@ -145,9 +145,11 @@ class _Converter:
         return next((at for each, at in self.forms.get(index, ()) if each == form), None)
 
     def _stored(self, index: int, encoded: Operand) -> int:
+        """Layers go on sharing a constant, unless each has corrected it in its own way."""
         form = _Form(encoded.type, encoded.quantization)
-        if (found := self._found(index, form)) is not None:
-            return found
+        for known, at in self.forms.get(index, ()):
+            if known == form and np.array_equal(self.draft.operands[at].dense(), encoded.dense(), equal_nan=True):
+                return at
         return self._place(index, form, None if index in self.forms else index, encoded)
 
     def _in_form(self, index: int, form: _Form, at: int | None = None) -> int:

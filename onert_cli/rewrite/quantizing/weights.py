@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from onert_cli.backends.train.layers.window import Window
 from onert_cli.formats.operator_versions import DYNAMIC_VERSIONS, INT4_VERSIONS
 from onert_cli.ir import Array, Operand, Operation, Quantization
 from onert_cli.ir.operand import INT4, levels_of, nearest_scale
@@ -52,12 +53,17 @@ def _channel_axis(layer: Operation) -> int:
 
 
 def _mean_output(layer: Operation, kernels: Array, mean: Array) -> Array:
-    """Of each channel, with these weights and no bias. Padding is taken for more of the same input."""
-    if layer.opcode == "FULLY_CONNECTED":
-        return np.asarray(kernels @ mean.reshape(-1, kernels.shape[-1]).mean(0))
-    rows = as_rows(kernels.swapaxes(0, _channel_axis(layer)), layer)
-    groups = mean.reshape(-1, mean.shape[-1]).mean(0).reshape(-1, rows.shape[1])
-    return np.asarray((rows * groups.repeat(len(rows) // len(groups), 0)).sum(1))
+    """Of each channel, with these weights and no bias."""
+    if layer.opcode in ("FULLY_CONNECTED", "TRANSPOSE_CONV"):
+        return np.asarray(as_rows(kernels, layer) @ mean.reshape(-1, kernels.shape[-1]).mean(0))
+    window = Window.from_options(mean.shape[1:3], kernels.shape[1:3], layer.options)
+    # On a small map, or with a wide dilation, the outer cells of a kernel read mostly padding.
+    by_cell = np.stack([tap.mean((0, 1, 2)) for tap in window.taps(window.pad(mean))])
+    kernels = kernels.swapaxes(0, _channel_axis(layer))
+    channels, depth = len(kernels), kernels.shape[-1]
+    by_group = by_cell.reshape(window.cells, -1, depth).swapaxes(0, 1)
+    read = by_group.repeat(channels // len(by_group), 0)
+    return np.asarray((kernels.reshape(read.shape) * read).sum((1, 2)))
 
 
 def encode(operand: Operand, kind: str, grid: Quantization) -> Operand:
