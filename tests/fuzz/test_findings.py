@@ -90,7 +90,7 @@ def test_damaged_state_and_tensor_lists_work_or_are_refused(seed):
     assert trial.outcome in ("refused", "inspected", "predicted", "trained")
 
 
-@pytest.mark.parametrize(("target", "seed"), [("detector", 65)])
+@pytest.mark.parametrize(("target", "seed"), [("detector", 65), ("detector", 250)])
 def test_a_mutant_that_was_a_finding_works_or_is_refused(target, seed):
     (trial,) = driver.run({target: range(seed, seed + 1)})
     assert trial.outcome != "finding", trial
