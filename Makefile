@@ -48,11 +48,12 @@ docs: $(VENV)/.installed
 schema: $(VENV)/.test
 	$(BIN)/python -m schema.generate
 
-# An editable install, which compiles the kernels in place. Each stamp but the first is named after its extra.
+# An editable install, which compiles the kernels in place. Each stamp but the first is named after its extra,
+# and `test` includes `lint`.
 $(addprefix $(VENV)/.,installed test lint bench quality): $(VENV)/.%: pyproject.toml setup.py $(wildcard $(NATIVE)/c/*)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -e '.$(filter-out [installed],[$*])'
-	touch $(VENV)/.installed $@
+	touch $(VENV)/.installed $@ $(if $(filter test,$*),$(VENV)/.lint)
 
 # These run the kernels in tests/native/server.c, a process of their own that the usual tests talk to.
 SERVER = -std=c11 -pthread -ffp-contract=fast -I$(NATIVE)/c tests/native/server.c
