@@ -243,6 +243,9 @@ class Loader:
         flag: str,
     ) -> Source:
         source = self._find_labels(output, output.shape, output.layout.width, given, opened, feeds, flag)
+        return self._as_targets(source, output, feeds)
+
+    def _as_targets(self, source: Source, output: Output, feeds: Sequence[Feed]) -> Source:
         if self.options.positive is not None:
             return as_yes_or_no(source, output, self.options.positive, self.options.offers("classes"), self.events)
         return convert_labels(source, output.operand, output.shape, feeds, self.events)

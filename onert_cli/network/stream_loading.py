@@ -13,7 +13,6 @@ from onert_cli.compiler.endings import SOFTMAX
 from onert_cli.compiler.state import make_explicit
 from onert_cli.data.dataset import Dataset
 from onert_cli.data.inputs import Feed, InputSpec, wanted_by
-from onert_cli.data.label_conversion import convert_labels
 from onert_cli.data.labels import Labels
 from onert_cli.data.naming import Named, Port, input_ports, output_ports
 from onert_cli.data.readers import Given, Opened, Wanted, binary, is_table
@@ -39,7 +38,6 @@ from onert_cli.network.listening import find_listening
 from onert_cli.network.loading import Loader, missing_labels
 from onert_cli.network.machine import open_machine
 from onert_cli.network.network import Network
-from onert_cli.network.positive import as_yes_or_no
 from onert_cli.network.preprocessing import Origin, Preprocessing
 from onert_cli.network.problem import Problem
 from onert_cli.network.stream_opening import StreamOpener
@@ -195,9 +193,7 @@ class StreamLoader(Loader):
             # With a label for each step, it trains as any other streaming model does.
             if words.word is not None or (is_first and len(source) == steps.stream_count):
                 return words.yes_or_no(source, steps, output, is_first and self.options.offers("classes"))
-        if self.options.positive is not None:
-            return as_yes_or_no(source, output, self.options.positive, self.options.offers("classes"), self.events)
-        return convert_labels(source, output.operand, output.shape, feeds, self.events)
+        return self._as_targets(source, output, feeds)
 
     def _choose_task(self, output: Output, source: Source, loss: str | None, answers: Answers) -> Task:
         if self._words is None or self._words.word is None:
