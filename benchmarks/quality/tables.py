@@ -1,4 +1,4 @@
-"""The rows of the two tables."""
+"""The rows of the tables of jobs and of small data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
