@@ -153,7 +153,7 @@ class _BoxOutcome(Outcome):
 def detect_all(family: Family, answers: Sequence[Array]) -> list[Detections]:
     with np.errstate(all="ignore"):
         found = [family.detect(own) for own in zip(*answers, strict=True)]
-    return [each[np.isfinite(each.corners).all(1)] for each in found]
+    return [each[np.asarray(np.isfinite(each.corners).all(1))] for each in found]
 
 
 @dataclass(frozen=True)
