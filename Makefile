@@ -62,10 +62,14 @@ SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS = $(BIN)/python -m pytest -q tests/native
 
 .PHONY: sanitize test-aarch64 test-16-lanes
+# At -O1, since the checked, unrolled kernels take four times as long to compile at -O2.
 sanitize: $(VENV)/.test
 	rm -rf build/sanitize
-	CFLAGS="$(SANITIZERS)" $(BIN)/python setup.py -q build --build-lib build/sanitize --build-temp build/sanitize/objects
-	$(CC) $(SANITIZERS) $(SERVER) $(KERNEL_SOURCES:%.c=build/sanitize/objects/%.o) -lm -o build/sanitize/server
+	$(BIN)/python setup.py -q build_py --build-lib build/sanitize
+	cd build/sanitize && $(CC) $(SANITIZERS) -std=c11 -O1 -fPIC -w -c $(abspath $(wildcard $(NATIVE)/c/*.c)) \
+		-I$$($(abspath $(BIN))/python -c 'import sysconfig; print(sysconfig.get_path("include"))')
+	$(CC) $(SANITIZERS) -shared -pthread build/sanitize/*.o -o build/sanitize/$(NATIVE)/_kernels.abi3.so
+	$(CC) $(SANITIZERS) $(SERVER) $(KERNEL_SOURCES:$(NATIVE)/c/%.c=build/sanitize/%.o) -lm -o build/sanitize/server
 	LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
 		KERNEL_SERVER=build/sanitize/server $(KERNEL_TESTS) --capture=sys -o "pythonpath=build/sanitize ."
 
