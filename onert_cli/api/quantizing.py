@@ -1,8 +1,11 @@
 """`fit --quantize`: converts the float model before the fit, and tells what that cost."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from onert_cli.api.splits import Division
 from onert_cli.data.dataset import Dataset, split
@@ -14,16 +17,18 @@ from onert_cli.metrics import describe_change
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
 from onert_cli.network.preprocessing import Origin
-from onert_cli.network.scoring import score_network, score_of
+from onert_cli.network.scoring import outcomes_of, score_network, score_of
 from onert_cli.results import FitResult, Score
 from onert_cli.rewrite.quantizing.converting import convert
 from onert_cli.rewrite.quantizing.observing import holds_bytes, observe_ranges
 from onert_cli.rewrite.quantizing.schemes import FLOAT, SCHEMES
 from onert_cli.tasks.base import Task
+from onert_cli.tasks.regression import Regression
 from onert_cli.training.job import Job
 from onert_cli.training.job_data import Labelled, open_labelled
 
 _LEAST_AGREEMENT = 0.9
+_LEAST_HITS, _RARE, _LEAST_HITS_KEPT = 10, 0.1, 0.75
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ class Conversion:
         if self.division.test and (part := result.get("test")):
             part["before"] = score(self._open(*self.division.test))
             doubts.append(self._doubt(part["before"], part["after"], part["samples"], is_own_judge))
+        if is_own_judge and not any(doubts):
+            doubts += _lost_hits(Network.build(written, job.problem), machine, scored)
         if doubt := next(filter(None, doubts), None):
             finer = " --quantize int16x8 or dynamic would lose less." * (options.quantize in ("int8", "int4"))
             events.warn(f"The quantized model stays short of the float one: {doubt}.{finer}")
@@ -81,6 +88,20 @@ class Conversion:
         tasks = self.original.problem.tasks
         is_short = any(is_lost(task, score_of(task, before), score_of(task, after)) for task in tasks)
         return describe_change(before, after) if is_short else None
+
+
+def _lost_hits(network: Network, machine: Machine, scored: Dataset) -> Iterator[str]:
+    """A detector's raw scores are logits with few above 0. Those are its answers, and a mean error hides their loss."""
+    counts = {at: np.zeros(3, np.int64) for at, task in enumerate(network.tasks) if isinstance(task, Regression)}
+    if not counts:
+        return
+    for outcomes in outcomes_of(network, network.executor(machine), scored, machine.batch_size):
+        for at, own in counts.items():
+            expected, answers = outcomes[at].expected, outcomes[at].answers
+            own += (expected < 0).sum(), (expected > 0).sum(), (answers[expected > 0] > 0).sum()
+    for at, (misses, hits, kept) in counts.items():
+        if _LEAST_HITS <= hits < _RARE * misses and kept < _LEAST_HITS_KEPT * hits:
+            yield f"of the {hits:,} values above 0 in '{network.tasks[at].port.name}', only {kept:,} stay so"
 
 
 def quantize(

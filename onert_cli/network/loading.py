@@ -99,7 +99,7 @@ class Loader:
                 task = namer.name(task, source, head, old.layout.width, is_last=port == ports[-1])
             tasks.append(task)
             sources.append(source)
-            if len(all_ports) > 1:
+            if len(all_ports) > 1 and not isinstance(given.get(port), np.ndarray):
                 self.events.note(f"{source.name} holds the labels of '{port.name}'.")
         if ignored is not None and not any(task.ignores_labels for task in tasks):
             raise UsageError("--ignore-label is for masks, whose labels give a class index for each pixel.")

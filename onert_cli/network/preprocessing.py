@@ -95,7 +95,7 @@ _REASONS = {
     Origin.FLAGS: "as the flags say",
     Origin.METADATA: "as the model's metadata says",
     Origin.FAMILY: "as its family of models takes them",
-    Origin.RANGE: "which is the range that the model quantizes",
+    Origin.RANGE: "going by the range of the model's quantized input",
 }
 _RESIZES: dict[Resize | None, str] = {
     Resize.STRETCH: ", stretched to size",

@@ -28,6 +28,7 @@ from tests.support.encodings import litert_loss, sentences, token_classifier
 from tests.support.graphs import loops
 from tests.support.model_files import add_metadata
 from tests.support.runtimes import litert_accuracy, run_litert, run_micro
+from tests.workflow.support import linear_model
 
 SAMPLES = Path(__file__).parents[2] / "sample_models"
 DIGITS = SAMPLES / "digits.circle"
@@ -268,6 +269,27 @@ def test_data_that_gets_one_answer_throughout_is_doubted(tmp_path):
     for scale, doubts in ((1, 0), (1e-4, 1)):
         result = onert_cli.fit(DIGITS, TEST[0][:20] * scale, output=tmp_path / "q.tflite", quantize="int8", epochs=0)
         assert sum("all 20 samples the same class" in each for each in result["warnings"]) == doubts
+
+
+@pytest.mark.parametrize(("scheme", "is_lost"), [("int8", True), ("int16x8", False)])
+def test_a_few_hits_among_wide_logits_are_not_lost_in_silence(tmp_path, scheme, is_lost):
+    x = np.random.default_rng(0).uniform(-500, -5, (40, 16)).astype("f4")
+    x[:, 0] = 0.4
+    linear_model(tmp_path / "m.tflite", np.eye(16))
+    result = onert_cli.fit(tmp_path / "m.tflite", x, quantize=scheme, epochs=0)
+    (logits,) = run_litert(read_model(result["output"]).content, [x[:, None]])
+    kept = (logits[:, 0, 0] > 0).sum()
+    assert (kept < 30) == is_lost
+    assert [f"only {kept} stay so." in each for each in result["warnings"]] == [True] * is_lost
+
+
+@pytest.mark.parametrize(("scheme", "is_lost"), [("int8", True), ("int16x8", False)])
+def test_classes_that_differ_by_less_than_a_step_get_a_warning(tmp_path, scheme, is_lost):
+    labels, model = np.arange(200) % 2, tmp_path / "m.tflite"
+    x = np.float32(np.column_stack([0.1 * np.eye(2)[labels], np.linspace(-100, 100, 200)]))
+    linear_model(model, np.eye(2, 3), ending="SOFTMAX")
+    result = onert_cli.fit(model, x, labels, quantize=scheme, epochs=0)
+    assert any("stays short of the float one: accuracy" in each for each in result["warnings"]) == is_lost
 
 
 @pytest.mark.parametrize(("io_type", "doubts"), [("int8", 1), ("uint8", 0)])
