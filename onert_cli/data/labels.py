@@ -77,7 +77,8 @@ def read_form(source: Source, shape: Shape, axes: Sequence[int]) -> LabelForm:
         extremes |= {values.min(), values.max()}
         are_bits = are_bits and bool(((values == 0) | (values == 1)).all())
         rows = values.reshape(-1, *shape)
-        summing = [axis for axis in summing if rows.min() >= 0 and np.allclose(rows.sum(axis + 1), 1, atol=1e-2)]
+        are_shares = rows.min() >= 0 and rows.max() < 2
+        summing = [axis for axis in summing if are_shares and np.allclose(rows.sum(axis + 1), 1, atol=1e-2)]
         if not are_bits and not summing:
             break
     axis = (summing or axes)[0]

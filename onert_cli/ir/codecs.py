@@ -177,7 +177,8 @@ class IntegerCodec(Codec):
         low, high, *per_end = (float(each.flat[0]) for each in (self._low, self._high, self._per_top, self._per_bottom))
         scale = np.array(np.maximum(self._scale, SMALLEST_SCALE), ndmin=self.master.ndim)
         ends = np.array([low, high], np.float32) + np.array([-_WITHIN_STEP, _WITHIN_STEP], np.float32)
-        reach = [np.asarray(end * scale) for end in ends]
+        with np.errstate(over="ignore"):
+            reach = [np.asarray(end * scale) for end in ends]
         return Grid(self.master, self.values, scale, low, high, per_end if self.may_rescale else [], reach)
 
     def project(self) -> None:

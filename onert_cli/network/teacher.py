@@ -16,7 +16,7 @@ from onert_cli.data.inputs import declared_shape
 from onert_cli.data.naming import Named, Port, as_labelled, output_ports
 from onert_cli.data.readers import ArraySource
 from onert_cli.data.shapes import FREE
-from onert_cli.errors import DataError, OnertTrainError, UsageError
+from onert_cli.errors import DataError, DivergedError, OnertTrainError, UsageError
 from onert_cli.events import Events
 from onert_cli.formats import ModelFile, read_description
 from onert_cli.ir import Array, Shape
@@ -102,6 +102,8 @@ class Teacher:
         labels = [_on_disk((count, *each.shape)) for each in outputs]
         for batch in inputs.by_answer(imitate(network, self.machine, inputs)):
             for room, rows in zip(labels, batch, strict=True):
+                if not np.isfinite(rows).all():
+                    raise DivergedError("it gives NaN or infinity on this data.")
                 room[done : done + len(rows)] = rows
             self.events.progress("Asking the teacher", done := done + len(batch[0]), count)
         self._doubt_one_answer(tasks[0], labels[0])

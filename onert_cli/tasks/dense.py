@@ -101,7 +101,8 @@ class DenseTask(Task):
 
 
 def _softmax(logits: Array) -> Array:
-    odds = np.exp(logits - logits.max(2, keepdims=True))
+    with np.errstate(invalid="ignore", over="ignore"):
+        odds = np.exp(logits - logits.max(2, keepdims=True))
     return np.asarray(odds / odds.sum(2, keepdims=True))
 
 
@@ -140,7 +141,8 @@ class DenseObjective(Objective):
     def imitation(self, values: Sequence[Array]) -> Array:
         """From the logits where the loss takes those, since quantized probabilities are coarse."""
         loss: Loss = self.loss.layer
-        answers: Array = values[0].reshape(-1, *self.layout[1:]) * np.float32(loss.scale)
+        with np.errstate(invalid="ignore", over="ignore"):
+            answers: Array = values[0].reshape(-1, *self.layout[1:]) * np.float32(loss.scale)
         if loss.formula is categorical_crossentropy:
             answers = _softmax(answers)
         elif loss.formula is binary_crossentropy:

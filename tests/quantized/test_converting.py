@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
 
 import onert_cli
-from onert_cli.errors import ModelError, RejectedError, UsageError
+from onert_cli.errors import DivergedError, ModelError, RejectedError, UsageError
 from onert_cli.formats import read_model
 from onert_cli.formats.operator_versions import INTEGER_VERSIONS
 from onert_cli.rewrite.grids import Interval
@@ -297,6 +297,39 @@ def test_an_input_that_media_pipe_refuses_gets_a_warning(corpus, tmp_path, io_ty
     model, x = corpus / "public/sup_mobilenet_v1_025_f32_meta.tflite", np.full((1, 224, 224, 3), 99, "u1")
     result = onert_cli.fit(model, x, output=tmp_path / "q.tflite", quantize="int8", io_type=io_type, epochs=0)
     assert sum("MediaPipe" in each for each in result["warnings"]) == doubts
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("end", [np.inf, np.finfo("f4").max, 1000])
+@pytest.mark.parametrize(("opcode", "sign"), [("MINIMUM", 1), ("MAXIMUM", -1)])
+def test_a_bound_that_is_never_reached_costs_no_levels(tmp_path, opcode, sign, end):
+    model, x = ModelBuilder(), np.random.default_rng(0).uniform(-1, 1, (32, 1, 4)).astype("f4")
+    bounded = model.add(opcode, [model.input([1, 4]), model.constant([sign * float(end)])], [1, 4])
+    result = model.add("FULLY_CONNECTED", [bounded, model.constant(np.eye(4)), None], [1, 4], "FullyConnectedOptions")
+    path = model.outputs(result).save(tmp_path / "m.tflite")
+    output = onert_cli.fit(path, x[:, 0], quantize="int8", epochs=0)["output"]
+    np.testing.assert_allclose(run_litert(read_model(output).content, [x])[0], x, atol=0.01)
+
+
+def test_nan_that_the_data_does_not_reach_is_refused_by_name(tmp_path):
+    model = ModelBuilder()
+    result = model.add("PRELU", [model.input([1, 2]), model.constant([np.nan, 0.5], name="slopes")], [1, 2])
+    with pytest.raises(ModelError, match="'slopes' holds NaN"):
+        onert_cli.fit(model.outputs(result).save(tmp_path / "m.tflite"), np.ones((4, 2), "f4"), quantize="int8")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_teacher_that_overflows_is_blamed(tmp_path):
+    linear_model(tmp_path / "m.tflite", np.full((2, 2), 3e38), ending="SOFTMAX")
+    with pytest.raises(DivergedError, match=r"For the teacher, .*m\.tflite: it gives NaN or infinity"):
+        onert_cli.fit(tmp_path / "m.tflite", np.ones((4, 2), "f4"), quantize="int8")
+
+
+@pytest.mark.filterwarnings("error")
+def test_weights_at_the_end_of_float32_convert_and_train(tmp_path):
+    linear_model(tmp_path / "m.tflite", np.diag([np.finfo("f4").max, 1]), [0.0, 0.0])
+    x = np.float32([[0, 1e3], [0, -1e3]])
+    assert onert_cli.fit(tmp_path / "m.tflite", x, quantize="int8", epochs=1, lr=1e-3, keep="last")["output"]
 
 
 def test_a_branch_that_is_all_but_dead_still_loads(tmp_path):

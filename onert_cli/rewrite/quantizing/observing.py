@@ -101,8 +101,10 @@ def _least_error(counts: Array, ends: Interval, steps: int) -> Interval:
 
 
 def range_of(values: Array) -> Interval:
-    """With zero."""
+    """With zero. Infinities saturate."""
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    if high == math.inf:
+        high = float(values.max(initial=0, where=values < math.inf))
     if low < _MASKED and low < -100 * max(1, high):
         low = float(values.min(initial=0, where=values >= _MASKED)) - _MASK_MARGIN
     return Interval(low, high)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from onert_cli.compiler.state import make_explicit
 from onert_cli.errors import ModelError
 from onert_cli.formats import ModelFile
@@ -75,6 +77,9 @@ def require_convertible(file: ModelFile, graph: Graph, scheme: Scheme) -> None:
     operations = [each for each in graph.operations if computes_in_integers(graph, each)]
     if lacking := _listed(each for each in operations if not _has_kernel(graph, each, scheme)):
         raise ModelError(f"{file.name} cannot be quantized to {scheme.name}, because of {lacking}. {advice}")
+    for operand in (graph.operands[index] for each in operations for index in real_tensors(graph, each)):
+        if operand.is_constant and np.isnan(operand.values()).any():
+            raise ModelError(f"{file.name} cannot be quantized, because '{operand.name}' holds NaN.")
     if others := [f"'{each.key}'" for each in file.model.signatures if each.subgraph != file.model.entry]:
         raise ModelError(
             f"The data gives no ranges for the other signatures of {file.name}: {', '.join(others)}. {advice}"

@@ -85,7 +85,9 @@ def weight_grid(weights: Operand, kind: str, axis: int | None, least: Array | fl
     scale = np.maximum(scale, _LEAST_SHARE * (scale.max() or 1))
     if kind == INT4:
         steps = (scale[:, None] * clip for clip in _INT4_CLIPS)
-        errors = [np.square(np.rint(rows / step).clip(-top, top) * step - rows).sum(1) for step in steps]
+        # At either end of float32 any clip will do.
+        with np.errstate(all="ignore"):
+            errors = [np.square(np.rint(rows / step).clip(-top, top) * step - rows).sum(1) for step in steps]
         scale = scale * _INT4_CLIPS[np.argmin(errors, 0)]
     scale = np.maximum(scale, np.max(least) if axis is None else least)
     return Quantization(nearest_scale(scale), np.zeros(scale.size, np.int64), axis or 0)
@@ -100,6 +102,7 @@ def _least_scales(bias: Operand, kind: str, x: Quantization) -> Array:
 def _encode_bias(bias: Operand, shift: Array | float, kind: str, x: Quantization, weights: Quantization) -> Operand:
     """Less the `shift` that rounded weights give each channel, which a deep, narrow network would magnify."""
     scale = nearest_scale(float(x.scale[0]) * weights.scale.astype(np.float64))
-    bounded = (bias.values().reshape(-1) - shift).clip(-_MOST_BIAS[kind] * scale, _MOST_BIAS[kind] * scale)
+    with np.errstate(over="ignore"):
+        bounded = (bias.values().reshape(-1) - shift).clip(-_MOST_BIAS[kind] * scale, _MOST_BIAS[kind] * scale)
     flat = replace(bias, shape=bounded.shape, data=bounded, sparse_positions=None)
     return encode(flat, kind, Quantization(scale, np.zeros(scale.size, np.int64)))
