@@ -72,15 +72,19 @@ class Updater:
             means, input_rates = np.zeros_like(pace.input_rates), pace.input_rates
         else:
             bias, means, input_rates = master[spans[pace.centring.bias]], pace.centring.means, pace.centring.input_rates
+        with np.errstate(over="ignore"):
+            output_rates, means, input_rates = (
+                np.ascontiguousarray(each, master.dtype) for each in (pace.output_rates, means, input_rates)
+            )
         segment = PacedSegment(
             weights.reshape(pace.shape),
             [term.reshape(pace.shape) for term in terms],
             [slot.reshape(pace.shape) for slot in slots],
             bias.reshape(pace.output_rates.shape),
             bias_gradient.reshape(pace.output_rates.shape),
-            np.ascontiguousarray(pace.output_rates, master.dtype),
-            np.ascontiguousarray(means, master.dtype),
-            np.ascontiguousarray(input_rates, master.dtype),
+            output_rates,
+            means,
+            input_rates,
             pace.decay_scale,
         )
         return kernels.paced_adam(segment, self._coefficients)

@@ -111,7 +111,8 @@ def _quantization_edits(table: Table, old: Operand, new: Operand) -> Iterator[Ed
     # Signed weights are symmetric: they leave out the lowest integer.
     lowest = -stored.max if new.is_constant and stored.min else stored.min
     for name, bound, widest in (("min", lowest, np.min), ("max", stored.max, np.max)):
-        real = ((float(bound) - zero_point) * scale).astype(np.float32)
+        with np.errstate(over="ignore"):
+            real = ((float(bound) - zero_point) * scale).astype(np.float32)
         if table[name].size:
             yield Edit(table, name, real if table[name].size > 1 else widest(real, keepdims=True))
 

@@ -110,7 +110,7 @@ class MaskingCodec(Codec):
 
     def _with_infinities(self) -> Array:
         most = np.finfo(self.operand.type).max
-        dense: Array = self.master.clip(-most, most).astype(self.operand.type)
+        dense = np.array(self.master.clip(-most, most), self.operand.type)
         dense[self._masked] = self._infinities
         return dense
 

@@ -90,7 +90,18 @@ def test_damaged_state_and_tensor_lists_work_or_are_refused(seed):
     assert trial.outcome in ("refused", "inspected", "predicted", "trained")
 
 
-@pytest.mark.parametrize(("target", "seed"), [("detector", 65), ("detector", 250)])
-def test_a_mutant_that_was_a_finding_works_or_is_refused(target, seed):
-    (trial,) = driver.run({target: range(seed, seed + 1)})
-    assert trial.outcome != "finding", trial
+def test_a_lone_infinity_stays_through_training():
+    codec = make_codec(Operand("w", (), "float32", np.array(-np.inf, "f4")), np.zeros((), "f4"), may_rescale=False)
+    codec.reset()
+    codec.master += 1
+    codec.project()
+    assert codec.values == codec.encode().data == -np.inf
+
+
+@pytest.mark.parametrize(
+    ("target", "seeds"), [("detector", [65, 250, 426]), ("conversion", [5339, 5632, 6009]), ("model", [1741, 3519])]
+)
+def test_mutants_that_were_findings_work_or_are_refused(target, seeds):
+    for seed in seeds:
+        (trial,) = driver.run({target: range(seed, seed + 1)})
+        assert trial.outcome != "finding", trial

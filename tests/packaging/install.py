@@ -66,7 +66,7 @@ def check_installs(scratch, pythons, ways, lowest):
 
     # pip keeps the wheel that it builds from an archive, but not from a folder.
     sources = {"wheel": wheel, "sdist": sdist, "git": f"git+{clone.as_uri()}", "no-compiler": clone}
-    sources |= {"wheel[all]": f"{wheel}[all]", "git[all]": f"onert-train[all] @ {sources['git']}"}
+    sources |= {"wheel[all]": f"{wheel}[all]", "git[all]": f"onert-train[all] @ git+file://localhost{clone}"}
     pins = lowest_versions(wheel) if lowest else []
 
     def install_and_train(python, way):

@@ -147,7 +147,9 @@ class _Layout:
     def values(self, operand: Operand, offsets: Array | None = None) -> Array:
         old = operand.values().reshape(operand.shape[0], -1)
         new: Array = old[self._sources]
-        new[self._rows] = self._blend.matrix @ old[self._head.rows] + (0 if offsets is None else offsets[:, None])
+        blended = self._blend.matrix @ old[self._head.rows] + (0 if offsets is None else offsets[:, None])
+        with np.errstate(over="ignore"):
+            new[self._rows] = blended
         return new.reshape(-1, *operand.shape[1:])
 
     def blank(self, operand: Operand, unset_scale: float) -> Operand:
