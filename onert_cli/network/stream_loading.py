@@ -83,8 +83,8 @@ def _holds_sounds(given: Given) -> bool:
 def _has_stream_axis(file: ModelFile, given: Given) -> bool:
     """A layer that takes a whole sequence keeps its state only for data that has several for each stream."""
     port, *_ = input_ports(file.model)
-    wanted = wanted_by(port, file.model.main.operands[port.tensor], None)
-    if wanted.size is None or is_data_set(given):
+    operand = file.model.main.operands[port.tensor]
+    if not operand.is_supported or (wanted := wanted_by(port, operand, None)).size is None or is_data_set(given):
         return False
     with suppress(OnertTrainError):
         if (arrays := find_arrays(given, wanted, binary.SAMPLE_KEYS, "")) is not None:
