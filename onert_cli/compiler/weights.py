@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
+import numpy as np
+
 from onert_cli import limits
 from onert_cli.backends.train.layers.base import Layer
 from onert_cli.compiler.backward import upstream_of
@@ -137,7 +139,7 @@ class _Rule:
             following = {reader.opcode for reader in self.readers[operation.outputs[0]]}
             if following and following <= _GUARDED_BY_EPSILON:
                 return "an epsilon"
-        elif not operand.values().any():
+        elif not np.count_nonzero(operand.values()):
             return "a zero state or padding"
         return self.geometry.judge_operand(operation, position, operand)
 

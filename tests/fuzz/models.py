@@ -118,7 +118,7 @@ def _rewritten(file):
     with suppress(ModelError):
         formats.convert(file, "circle" if file.format == "tflite" else "tflite")
     circle_plus.read_circle_plus(file)
-    metadata, attachments = formats.relabel(file, 0, ["x", "y"])
+    metadata, attachments = formats.relabel(file, 0, ["x", "y"]) if file.model.main.outputs else ({}, {})
     written = formats.write_model(file, {}, metadata | {"new": b"entry"}, attachments)
     assert _read_back(written).metadata["new"] == b"entry"
     return written

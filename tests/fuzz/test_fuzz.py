@@ -26,7 +26,7 @@ FAULTY_WORKER = """
 import itertools, signal, sys, time, numpy
 from tests.fuzz import worker
 faults = [lambda: signal.raise_signal(signal.SIGSEGV), lambda: time.sleep(60), lambda: numpy.ones(2**32, "u1")]
-faults += [lambda: numpy.ones(1) / 0, lambda: "read"]
+faults += [lambda: numpy.ones(1) / 0, lambda: print("stray"), lambda: "read"]
 pending = iter(faults[int(sys.argv[1].split(":")[1]) :])
 worker.SECONDS, worker.TARGETS["table"] = 1, lambda *_: next(pending)()
 worker.main()
@@ -36,8 +36,8 @@ worker.main()
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the memory cap")
 def test_each_kind_of_failure_is_reported_with_its_seed(monkeypatch):
     monkeypatch.setattr(driver, "WORKER", ["-c", FAULTY_WORKER])
-    *findings, last = driver.run({"table": range(5)})
-    for seed, words in enumerate([signal.SIGSEGV.name, signal.SIGALRM.name, "MemoryError", "divide by zero"]):
+    *findings, last = driver.run({"table": range(6)})
+    for seed, words in enumerate([signal.SIGSEGV.name, signal.SIGALRM.name, "MemoryError", "divide by zero", "stray"]):
         assert words in str(findings[seed])
         assert f"--replay table {seed}" in str(findings[seed])
-    assert (last.seed, last.outcome) == (4, "read")
+    assert (last.seed, last.outcome) == (5, "read")

@@ -64,10 +64,18 @@ def attempt(target, seed, folder):
 
 def main():
     confine()
-    for name, first, stop in (job.split(":") for job in sys.argv[1:]):
-        for seed in range(int(first), int(stop)):
-            with tempfile.TemporaryDirectory() as folder:
-                print(json.dumps(attempt(name, seed, Path(folder))), flush=True)
+    # Whatever a library writes to stdout would spoil the output of --json, as it would these lines.
+    with os.fdopen(os.dup(1), "w") as results, tempfile.TemporaryFile(buffering=0) as printed:
+        os.dup2(printed.fileno(), 1)
+        for name, first, stop in (job.split(":") for job in sys.argv[1:]):
+            for seed in range(int(first), int(stop)):
+                start = printed.tell()
+                with tempfile.TemporaryDirectory() as folder:
+                    result = attempt(name, seed, Path(folder))
+                sys.stdout.flush()
+                if text := os.pread(1, 1000, start):
+                    result = "finding", f"It printed {text!r}\n"
+                print(json.dumps(result), file=results, flush=True)
 
 
 if __name__ == "__main__":

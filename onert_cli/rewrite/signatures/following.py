@@ -115,7 +115,7 @@ class _Follower:
         for use in self.sharing.entry_uses:
             if use.is_bias and use.tensor in self.trained and use.tensor not in sources:
                 is_dropped = any((tensor, use.operation.opcode) in bare for tensor in use.stored.values())
-                if is_dropped and not self.model.operand(use.tensor).values().any():
+                if is_dropped and not np.count_nonzero(self.model.operand(use.tensor).values()):
                     yield use.tensor, "has the same layer without a bias"
 
     def _is_plain_copy(self, tensor: TensorId) -> bool:
