@@ -100,7 +100,13 @@ def test_a_lone_infinity_stays_through_training():
 
 @pytest.mark.parametrize(
     ("target", "seeds"),
-    [("detector", [65, 250, 426]), ("conversion", [5339, 5632, 6009]), ("model", [1741, 3519, 16247, 19755])],
+    [
+        ("detector", [65, 250, 426]),
+        ("conversion", [5339, 5632, 6009]),
+        ("model", [1741, 3519, 16247, 19755]),
+        ("decoder", [302]),
+        ("workbook", [1634]),
+    ],
 )
 def test_mutants_that_were_findings_work_or_are_refused(target, seeds):
     for seed in seeds:

@@ -125,7 +125,8 @@ def _decode(operand: Operand) -> Decoded:
     stored, quantization = operand.dense(), operand.quantization
     if quantization is None:
         precision, values = np.finfo(operand.type), stored.astype(np.float64)
-        return values, np.asarray(np.abs(values) * float(precision.eps) / 2 + float(precision.smallest_subnormal))
+        with np.errstate(invalid="ignore"):
+            return values, np.asarray(np.abs(values) * float(precision.eps) / 2 + float(precision.smallest_subnormal))
     values, scale = quantization.dequantize(stored, stored.ndim), quantization.spread(quantization.scale, stored.ndim)
     # Quantizers divide in float32, which adds to the half step.
     return values, np.asarray(scale.astype(np.float64) / 2 + np.abs(values) * 2 * float(np.finfo(np.float32).eps))

@@ -4,7 +4,7 @@ import json
 import re
 import zipfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stdout
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -81,7 +81,10 @@ def _sheet_records(
         # It remarks on styles and extensions that it would drop, if it were to save the file.
         with catch_warnings(), path.open("rb") as file:
             simplefilter("ignore")
-            sheet = _choose_sheet(openpyxl.load_workbook(file, read_only=True, data_only=True), path, name, warnings)
+            # It prints a line before it fails on a missing style, which would spoil the output of --json.
+            with redirect_stdout(None):
+                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheet = _choose_sheet(book, path, name, warnings)
             for number, values in enumerate(islice(sheet.iter_rows(values_only=True), _LAST_SHEET_ROW), 1):
                 yield number, map(_as_text, values)
     except OnertTrainError:
