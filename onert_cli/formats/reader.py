@@ -16,7 +16,7 @@ from onert_cli.formats.graphs import located, read_graphs
 from onert_cli.formats.language_bundles import LanguageBundle, open_language_bundle
 from onert_cli.formats.model_schemas import MODEL_SCHEMAS, is_model
 from onert_cli.formats.package import Package, is_package, open_folder, open_zip
-from onert_cli.ir import Model
+from onert_cli.ir import Array, Model, TensorId
 from onert_cli.ir.mapping import Content, read_or_map
 from onert_cli.options import PathLike
 
@@ -50,6 +50,8 @@ class ModelFile:
     # What it came in.
     package: Container | None = None
     c_array: CArray | None = None
+    # After a conversion: the float bounds of MINIMUM and MAXIMUM, of which the file holds only what their grids reach.
+    exact_bounds: Mapping[TensorId, Array] = field(default_factory=dict, repr=False)
 
     def entered_at(self, subgraph: int) -> "ModelFile":
         return replace(self, model=replace(self.model, entry=subgraph, feedback=()))
@@ -59,7 +61,8 @@ class ModelFile:
 
     def reread(self, content: Content) -> "ModelFile":
         """A changed copy of this file, entered by the same signature."""
-        return read_model(content).entered_at(self.model.entry).fed_back(self.model.feedback)
+        changed = replace(read_model(content), exact_bounds=self.exact_bounds)
+        return changed.entered_at(self.model.entry).fed_back(self.model.feedback)
 
 
 def read_model(source: PathLike | Content, member: str | None = None, may_be_bare: bool = False) -> ModelFile:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from onert_cli.data.classes import ClassNames, are_indices, has_any, name_classes
-from onert_cli.data.labels import names_in
+from onert_cli.data.labels import holds_values, names_in
 from onert_cli.data.mask_labels import keeps_own_numbers
 from onert_cli.data.naming import Port
 from onert_cli.data.readers.arrays import class_name
@@ -76,7 +76,7 @@ class ClassNamer:
             )
         # Keras and torchvision sort numbered folders as text, with 10 before 2.
         is_guess |= bool(kept > 10 and found and known is None)
-        if not found and (number := _misplaced_number(names)) is not None:
+        if not found and (number := _misplaced_number(names)) is not None and not _are_shares(labels, task):
             self._events.warn(
                 f"The labels in {labels.name} are taken as indices, so one that reads '{number}' does not mean the "
                 f"class '{number}', whose index is {names.index(number)}."
@@ -177,6 +177,11 @@ def _misplaced_number(names: Sequence[str]) -> str | None:
     numbers = list(map(any_reading, names))
     places = (at for at, number in enumerate(numbers) if number != at and number in range(len(names)))
     return next((names[at] for at in places), None) if all(map(is_number, names)) else None
+
+
+def _are_shares(labels: Source, task: Task) -> bool:
+    """One-hot rows and a teacher's answers name no class by its number."""
+    return task.output.layout.width > 1 and holds_values(labels, task.output.layout.shape)
 
 
 def _lists_any(file: LabelFile, used: Collection[str], count: int) -> bool:

@@ -121,8 +121,10 @@ class Teacher:
     def _doubt_one_answer(self, task: Task, answers: Array) -> None:
         """Agreement with a teacher that never changes its answer is always perfect."""
         if isinstance(task, Classification) and len(answers) >= _SAMPLES_THAT_SHOULD_DIFFER and task.class_count > 1:
-            first = answers[0].argmax(task.output.layout.axis)
-            if all(np.array_equal(row.argmax(task.output.layout.axis), first) for row in answers):
+            layout = task.output.layout
+            classes = (row.argmax(layout.axis) if layout.width > 1 else row > 0.5 for row in answers)
+            first = next(classes)
+            if all(np.array_equal(each, first) for each in classes):
                 self.events.warn(
                     f"{self.file.name} gives all {len(answers):,} samples the same class, so agreeing with it says "
                     "little. Check that the data is scaled as the application sends it, and has every class."

@@ -23,6 +23,7 @@ def widen(file: ModelFile, wanted: Mapping[TensorId, Interval], frozen: Collecti
         edits |= _widen_subgraph(model, number, wanted, frozen)
     if not edits:
         return Widened(file)
+    edits |= {tensor: holding(edits[tensor], values) for tensor, values in file.exact_bounds.items() if tensor in edits}
     for sharing in find_sharing(model):
         edits |= _follow(model, sharing, edits, frozen)
     changes: list[RangeChange] = [

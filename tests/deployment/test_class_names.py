@@ -211,3 +211,20 @@ def test_a_class_is_added_beside_one_that_is_ruled_out(tmp_path):
     output = onert_cli.fit(path, x, x.argmax(1), add_classes=1, lr=0.01, epochs=1)["output"]
     assert litert_accuracy(output, x, x.argmax(1)) == 1
     assert not onert_cli.predict(output, x)[:, 2].any()
+
+
+@pytest.mark.parametrize(("labels", "warnings"), [(np.arange(2), 1), (np.eye(2), 0)])
+def test_one_hot_labels_are_no_indices(labels, warnings, tmp_path):
+    model = mlp((2, 2), ending="SOFTMAX").save(tmp_path / "m.tflite")
+    result = onert_cli.evaluate(model, np.eye(2, dtype="f4"), labels, class_names="1,2")
+    assert sum("taken as indices" in each for each in result["warnings"]) == warnings
+
+
+@pytest.mark.parametrize(("header", "warnings"), [("quality,a,b", 0), ("quality,b,a", 1)])
+def test_only_readings_that_moved_between_tables_get_a_warning(header, warnings, tmp_path):
+    (folder := tmp_path / "tables").mkdir()
+    (folder / "train.csv").write_text("a,b,quality\n1,0,0\n0,1,1\n")
+    (folder / "test.csv").write_text(f"{header}\n0,1,0\n1,0,1\n")
+    model = mlp((2, 2), ending="SOFTMAX").save(tmp_path / "m.tflite")
+    result = onert_cli.evaluate(model, folder, label_column="Quality")
+    assert sum("columns in another order" in each for each in result["warnings"]) == warnings

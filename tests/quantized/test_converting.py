@@ -265,6 +265,28 @@ def test_layers_that_share_a_bias_each_get_their_own_correction(tmp_path):
     np.testing.assert_allclose(np.mean(run_litert(read_model(output).content, [x]), (1, 2, 3)), [1.189, -1.189], 0.002)
 
 
+def test_a_stream_corrects_a_bias_by_all_its_steps_and_not_by_padding(tmp_path):
+    """All but the first weight round to zero, so the bias must stand in for their mean input."""
+    model, w = ModelBuilder(), np.float32([[1, *[0.003] * 63]])
+    source, state = model.input([1, 64]), model.input([1, 1])
+    layer = [source, model.constant(w), model.constant([0.0])]
+    answer = model.add("FULLY_CONNECTED", layer, [1, 1], "FullyConnectedOptions")
+    path = model.outputs(answer, model.add("ADD", [answer, state], [1, 1], "AddOptions")).save(tmp_path / "m.tflite")
+    streams = [np.linspace(-1, 3, steps, dtype="f4")[:, None].repeat(64, 1) for steps in (3, 7, 12, 45)]
+    labels = [each @ w.T for each in streams]
+    output = onert_cli.fit(path, streams, labels, state=["1=1"], quantize="int16x8", epochs=0)["output"]
+    ones = [np.ones((1, 1, size), "f4") for size in (64, 1)]
+    np.testing.assert_allclose(run_litert(read_model(output).content, ones)[0], 1.189, 0.002)
+
+
+@pytest.mark.parametrize(("shift", "doubts"), [(0, 0), (5, 1), (-5, 1)])
+def test_a_single_score_gives_two_answers(tmp_path, shift, doubts):
+    linear_model(tmp_path / "m.tflite", np.ones((1, 1)), [float(shift)], ending="LOGISTIC")
+    x = np.linspace(-1, 1, 20, dtype="f4")[:, None]
+    warnings = onert_cli.fit(tmp_path / "m.tflite", x, quantize="int8", epochs=0)["warnings"]
+    assert sum("the same class" in each for each in warnings) == doubts
+
+
 def test_data_that_gets_one_answer_throughout_is_doubted(tmp_path):
     for scale, doubts in ((1, 0), (1e-4, 1)):
         result = onert_cli.fit(DIGITS, TEST[0][:20] * scale, output=tmp_path / "q.tflite", quantize="int8", epochs=0)
@@ -309,6 +331,19 @@ def test_a_bound_that_is_never_reached_costs_no_levels(tmp_path, opcode, sign, e
     path = model.outputs(result).save(tmp_path / "m.tflite")
     output = onert_cli.fit(path, x[:, 0], quantize="int8", epochs=0)["output"]
     np.testing.assert_allclose(run_litert(read_model(output).content, [x])[0], x, atol=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("end", [np.inf, np.finfo("f4").max, 10, 2.5])
+@pytest.mark.parametrize(("opcode", "sign", "scheme"), [("MINIMUM", 1, "int8"), ("MAXIMUM", -1, "int16x8")])
+def test_a_bound_keeps_its_value_when_the_labels_widen_its_grid(tmp_path, opcode, sign, scheme, end):
+    model, x = ModelBuilder(), np.random.default_rng(0).uniform(-1, 1, (200, 1, 4)).astype("f4")
+    layer = [model.input([1, 4]), model.constant(np.eye(4)), model.constant(np.zeros(4))]
+    free = model.add("FULLY_CONNECTED", layer, [1, 4], "FullyConnectedOptions")
+    path = model.outputs(model.add(opcode, [free, model.constant([sign * float(end)])], [1, 4])).save(tmp_path / "m")
+    y = sign * np.minimum(sign * 3 * x, end)
+    output = onert_cli.fit(path, x[:, 0], y[:, 0], tmp_path / "q.tflite", quantize=scheme, epochs=30, lr=0.05)["output"]
+    np.testing.assert_allclose(run_litert(read_model(output).content, [x])[0], y, atol=0.15)
 
 
 def test_nan_that_the_data_does_not_reach_is_refused_by_name(tmp_path):

@@ -12,8 +12,8 @@ from onert_cli.rewrite.scale_rules import FIXED_OUTPUTS, SAME_SCALE, one_grid
 _USUAL = Interval(-1.0, 1.0)
 # int16 has levels to spare, for values beyond those that were seen.
 _INT16_ROOM = 2.0
-# Their constant saturates to no harm, and is often float32's largest value, for a clip with one open end.
-_BOUNDING = ("MINIMUM", "MAXIMUM")
+# Their constant may saturate, and is often float32's largest value, for a clip with one open end.
+BOUNDING = ("MINIMUM", "MAXIMUM")
 
 
 def covering(ends: Interval, kind: str) -> Quantization:
@@ -50,7 +50,7 @@ def choose_grids(
         ):
             fixed.update(dict.fromkeys(outputs, fixed[inputs[0]]))
         elif operation.opcode in SAME_SCALE:
-            if operation.opcode in _BOUNDING:
+            if operation.opcode in BOUNDING:
                 tensors = [index for index in tensors if not graph.operands[index].is_constant]
             # An input with a grid that cannot change is converted on its way in.
             join(index for index in tensors if index not in fixed)

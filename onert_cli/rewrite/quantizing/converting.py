@@ -1,6 +1,6 @@
 """Rewrites a float graph's operators to read and write integers, with conversions wherever two forms meet."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from onert_cli.errors import ModelError
 from onert_cli.formats import GraphDraft, ModelFile, write_drafts
-from onert_cli.ir import Array, Graph, Operand, Operation, Quantization
+from onert_cli.ir import Array, Graph, Operand, Operation, Quantization, TensorId
 from onert_cli.ir.operand import short_name
 from onert_cli.rewrite.quantizing import weights
-from onert_cli.rewrite.quantizing.activations import choose_grids, covering
+from onert_cli.rewrite.quantizing.activations import BOUNDING, choose_grids, covering
 from onert_cli.rewrite.quantizing.folding import with_constants_folded
 from onert_cli.rewrite.quantizing.observing import Observed, range_of
 from onert_cli.rewrite.quantizing.schemes import (
@@ -52,7 +52,16 @@ def convert(file: ModelFile, scheme: Scheme, io_type: str, observe: Callable[[],
             drafts[number] = _Converter(graph, drafts[number].sources, scheme, FLOAT, {}).run(_table_grids(graph))
     if not any(each.quantization for draft in drafts.values() for each in draft.operands):
         raise ModelError(f"{file.name} has no weights that --quantize {scheme.name} would make smaller.")
-    return replace(write_drafts(file, drafts), package=file.package, c_array=file.c_array)
+    bounds = _exact_bounds(graphs[model.entry], drafts[model.entry], model.entry)
+    return replace(write_drafts(file, drafts), package=file.package, c_array=file.c_array, exact_bounds=dict(bounds))
+
+
+def _exact_bounds(graph: Graph, draft: GraphDraft, subgraph: int) -> Iterator[tuple[TensorId, Array]]:
+    old, new = ([each for each in side.operations if each.opcode in BOUNDING] for side in (graph, draft))
+    for before, after in zip(old, new, strict=True):
+        for source, index in zip(before.inputs, after.inputs, strict=True):
+            if source is not None and index is not None and graph.operands[source].is_constant:
+                yield TensorId(subgraph, index), graph.operands[source].values()
 
 
 def _as_graph(draft: GraphDraft, old: Graph) -> Graph:

@@ -1,6 +1,7 @@
 """The range and the mean of every real tensor of a float model, on some samples."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -60,9 +61,10 @@ def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset:
     ranges = {stored[at]: range_of(network.graph.operands[at].values()) for at in stored.keys() - set(watched)}
     counts = {index: np.zeros(_BINS, np.int64) for index in _hidden(network.graph).intersection(watched)}
     read = {index for each in network.graph.operations if each.layer.parameter_inputs for index in each.inputs.values()}
-    sums, samples = dict.fromkeys(read.intersection(watched), np.zeros(1)), 0
+    sums, calls = dict.fromkeys(read.intersection(watched), np.zeros(1)), Counter[int]()
+    done = 0
     for values in network.compute(machine, sample.with_labels([]), watched):
-        samples += len(values[0])
+        batch = sample.subset(np.arange(done, done := done + len(values[0])))
         for index, rows in zip(watched, values, strict=True):
             if np.isnan(rows).any() or (rows == np.inf).any():
                 name = model.main.operands[stored[index]].name
@@ -71,12 +73,18 @@ def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset:
             if index in counts:
                 counts[index] += np.bincount(rows.view(np.uint32).ravel() >> _DROPPED_BITS, minlength=_BINS)
             if index in sums:
-                sums[index] = sums[index] + rows.sum(0, np.float64)
+                by_call = _by_call(rows, network.graph.operands[index].steps, batch)
+                sums[index], calls[index] = sums[index] + by_call.sum(0, np.float64), calls[index] + len(by_call)
     for index, own in counts.items():
         ranges[stored[index]] = _least_error(own, ranges[stored[index]], steps)
     coarse = {index: Interval(-_coarse(-ends.low), _coarse(ends.high)) for index, ends in ranges.items()}
-    means = {stored[at]: np.resize(total / samples, network.graph.operands[at].shape) for at, total in sums.items()}
+    means = {stored[at]: np.resize(total / calls[at], network.graph.operands[at].shape) for at, total in sums.items()}
     return Observed(coarse | dict(pixel_ranges(dataset.feeds)), means)
+
+
+def _by_call(rows: Array, steps: int, batch: Dataset) -> Array:
+    """A stretch of a stream has all its steps in one row, and a short one is padded."""
+    return next(iter(batch.unpadded([[rows]])))[0] if steps > 1 else rows
 
 
 def _hidden(graph: TrainableGraph) -> set[int]:

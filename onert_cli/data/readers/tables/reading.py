@@ -147,7 +147,7 @@ def doubt_order(path: Path, training: Path, label: str | int | None) -> Iterator
         with open_rows(table, []) as (_, rows):
             layout = find_layout(table, first_rows(rows), TableChoices())
         names = (layout.heading(column) or "" for column in layout.values if not layout.is_no_reading(column))
-        return [name for name in names if name and not names_labels(name) and name != label]
+        return [name for name in names if name and not names_labels(name) and _plain(name) != _plain(str(label or ""))]
 
     # Whatever is wrong with the table that is read will be said then.
     with suppress(DataError):
