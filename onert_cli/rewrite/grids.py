@@ -13,6 +13,8 @@ from onert_cli.ir.operand import levels_of, nearest_scale
 from onert_cli.rewrite.scale_rules import Bias, has_power_of_two_scale, one_grid, rule_of, same_grid
 
 _ACTIVATION_TYPES = ("int8", "uint8", "int16")
+# A score below this is masked out of a softmax. It is half of BERT's mask, to which a score of either sign is added.
+MASKED = -5e3
 
 
 class Interval(NamedTuple):

@@ -11,7 +11,7 @@ from onert_cli.data.dataset import Dataset
 from onert_cli.ir import Array, Clamp, Model, TensorId, TrainableGraph, TrainableOperation
 from onert_cli.network.machine import Machine
 from onert_cli.network.network import Network
-from onert_cli.rewrite.grids import Interval
+from onert_cli.rewrite.grids import MASKED, Interval
 from onert_cli.rewrite.range_walls import activation_ends
 
 _MOST_SAMPLES, _LEAST_SAMPLES = 256, 32
@@ -73,9 +73,17 @@ class Survey:
 
 
 def take_survey(
-    model: Model, network: Network, machine: Machine, dataset: Dataset, walls: Mapping[TensorId, Interval]
+    model: Model,
+    network: Network,
+    machine: Machine,
+    dataset: Dataset,
+    walls: Mapping[TensorId, Interval],
+    logits: Collection[TensorId] = (),
 ) -> Survey:
-    """Each tensor in `walls` is held within those and its fused activation, in place of its range."""
+    """Each tensor in `walls` is held within those and its fused activation, in place of its range.
+
+    Of `logits`, one that is masked out asks for no room.
+    """
     graph = network.graph.part(network.graph.outputs)
     stored, watched = stored_tensors(model, graph), []
     for operation in graph.operations:
@@ -103,7 +111,8 @@ def take_survey(
         with np.errstate(all="ignore"):
             results = executor.run(batch.runs, inputs)
             for index in watched:
-                add(values, index, results[index])
+                seen = results[index]
+                add(values, index, np.where(seen < MASKED, 0, seen) if stored[index] in logits else seen)
             for objective, expected in zip(network.objectives, batch.expected, strict=True):
                 if objective.loss.layer.takes_values:
                     rows = objective.feed(expected, batch.size, 0.0, None)[0][:]

@@ -92,12 +92,12 @@ def with_new_ranges(
         new, changes = widen(file, _wanted(survey, walls, logits, moving), frozen)
         return NewRanges(new, Network.build(new, problem) if changes else network, changes)
 
-    survey = take_survey(model, network, machine, dataset, walls)
+    survey = take_survey(model, network, machine, dataset, walls, logits)
     chosen = attempt(survey)
     if not chosen.changes:
         return chosen
     answers = {tensor: walls[tensor] for tensor in walls.keys() & {*logits, *survey.labels}}
-    modest = attempt(take_survey(model, network, machine, dataset, answers))
+    modest = attempt(take_survey(model, network, machine, dataset, answers, logits))
     if modest.changes != chosen.changes and _relies_on_clipping(modest.network, chosen.network, machine, dataset):
         chosen = modest
     if chosen.changes:

@@ -35,9 +35,9 @@ FIXED_OUTPUTS = {
 }
 # Fewer have little to save. Converters leave them in float under dynamic-range quantization.
 LEAST_WEIGHTS = 1024
-_AFFINE = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"})
+AFFINE = frozenset({"CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"})
 _ANY_SCALE = (
-    _AFFINE
+    AFFINE
     | _CONVERTING
     | {"ADD", "SUB", "MUL", "SQUARED_DIFFERENCE", "LEAKY_RELU", "PRELU", "HARD_SWISH", "GELU", "ELU", "EXP"}
     | {"ARG_MAX", "ARG_MIN", "SHAPE", "RANK", "TFLite_Detection_PostProcess"}
@@ -50,7 +50,7 @@ _RATIOS = {
     "HARD_SWISH": (0.0, 2.0**7),
 }
 # The same for the product of two inputs' scales.
-_PRODUCT_RATIOS = {**dict.fromkeys(_AFFINE, (0.0, 2.0**8)), "MUL": (2.0**-16, 2.0**8)}
+_PRODUCT_RATIOS = {**dict.fromkeys(AFFINE, (0.0, 2.0**8)), "MUL": (2.0**-16, 2.0**8)}
 
 ScaleOf = Callable[[int], float]
 
@@ -115,7 +115,7 @@ def rule_of(graph: Graph, operation: Operation) -> Rule:
         return Rule(fixed=fixed, biases=list(_biases(operation, _GATE_BIASES)))
     if opcode not in _ANY_SCALE | _SAME_SCALE_IF_SO:
         return Rule(fixed=every)
-    biases = list(_biases(operation, LAYERS[opcode].bias_scales)) if opcode in _AFFINE else []
+    biases = list(_biases(operation, LAYERS[opcode].bias_scales)) if opcode in AFFINE else []
     return Rule(limits=list(_limits(graph, opcode, inputs, outputs[0])) if outputs else (), biases=biases)
 
 

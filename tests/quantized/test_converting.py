@@ -346,6 +346,45 @@ def test_a_bound_keeps_its_value_when_the_labels_widen_its_grid(tmp_path, opcode
     np.testing.assert_allclose(run_litert(read_model(output).content, [x])[0], y, atol=0.15)
 
 
+@pytest.mark.parametrize("epochs", [0, 1])
+@pytest.mark.parametrize("mask", [-1e4, -1e9])
+@pytest.mark.parametrize("place", ["bias", "constant", "computed"])
+def test_a_masked_score_costs_the_others_no_levels(tmp_path, place, mask, epochs):
+    """Around BERT's mask of -10,000, the masked scores lie on both sides of that number."""
+    model, random, masked = ModelBuilder(), np.random.default_rng(0), np.float32([0, 0, 1])
+    source, bias = model.input([1, 3]), model.constant(masked * mask * (place == "bias"))
+    layer = [source, model.constant(random.normal(size=(3, 3))), bias]
+    scores = model.add("FULLY_CONNECTED", layer, [1, 3], "FullyConnectedOptions")
+    if place != "bias":
+        term = model.constant(masked * mask)
+        if place == "computed":
+            term = model.add("MUL", [model.add("RELU", [source], [1, 3]), term], [1, 3], "MulOptions")
+        scores = model.add("ADD", [scores, term], [1, 3], "AddOptions")
+    path = model.outputs(model.add("SOFTMAX", [scores], [1, 3], "SoftmaxOptions", beta=1.0)).save(tmp_path / "m.tflite")
+    x = np.where(masked, 1, random.uniform(-1, 1, (200, 1, 3))).astype("f4")
+    output = onert_cli.fit(path, x[:, 0], quantize="int8", epochs=epochs, lr=1e-3, keep="last")["output"]
+    answers = (run_litert(read_model(each).content, [x])[0] for each in (output, path))
+    np.testing.assert_allclose(*answers, atol=0.06)
+
+
+@pytest.mark.parametrize("mask", [-1e9, -np.inf])
+def test_a_masked_class_among_plain_logits_costs_the_others_no_levels(tmp_path, mask):
+    linear_model(tmp_path / "m.tflite", np.eye(3), [0, 0, mask])
+    x = np.random.default_rng(0).uniform(-1, 1, (64, 1, 3)).astype("f4")
+    output = onert_cli.fit(tmp_path / "m.tflite", x[:, 0], x[:, 0, :2].argmax(1), quantize="int8", epochs=0)["output"]
+    logits = run_litert(read_model(output).content, [x])[0]
+    np.testing.assert_allclose(logits[..., :2], x[..., :2], atol=0.1)
+    assert logits[..., 2].max() < -20
+
+
+@pytest.mark.parametrize("offset", [-7e3, -3e4])
+def test_a_measurement_far_below_zero_is_no_mask(tmp_path, offset):
+    linear_model(tmp_path / "m.tflite", np.float32([[500]]), [offset])
+    x = np.linspace(-1, 1, 32, dtype="f4")[:, None, None]
+    output = onert_cli.fit(tmp_path / "m.tflite", x[:, 0], quantize="int8", epochs=0)["output"]
+    np.testing.assert_allclose(run_litert(read_model(output).content, [x])[0], 500 * x + offset, rtol=0.005)
+
+
 def test_nan_that_the_data_does_not_reach_is_refused_by_name(tmp_path):
     model = ModelBuilder()
     result = model.add("PRELU", [model.input([1, 2]), model.constant([np.nan, 0.5], name="slopes")], [1, 2])

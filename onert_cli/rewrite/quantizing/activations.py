@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from onert_cli.ir import Graph, Operation, Quantization
 from onert_cli.rewrite.grids import Interval
-from onert_cli.rewrite.quantizing.observing import range_of
+from onert_cli.rewrite.quantizing.masks import range_of, score_tensors
 from onert_cli.rewrite.quantizing.schemes import real_tensors
 from onert_cli.rewrite.scale_rules import FIXED_OUTPUTS, SAME_SCALE, one_grid
 
@@ -57,10 +57,12 @@ def choose_grids(
     for tie in ties:
         join(index for index in tie if index not in fixed)
 
+    scores = score_tensors(graph)
+
     def seen(index: int) -> Interval:
         """A tensor that only gives its shape is never computed here, and any range will do for it."""
         operand = graph.operands[index]
-        return range_of(operand.values()) if operand.is_constant else ranges.get(index, Interval(0, 0))
+        return range_of(operand.values(), index in scores) if operand.is_constant else ranges.get(index, Interval(0, 0))
 
     grids = dict(fixed)
     for index in (each for operation in operations for each in real_tensors(graph, operation)):

@@ -13,7 +13,8 @@ from onert_cli.ir.operand import short_name
 from onert_cli.rewrite.quantizing import weights
 from onert_cli.rewrite.quantizing.activations import BOUNDING, choose_grids, covering
 from onert_cli.rewrite.quantizing.folding import with_constants_folded
-from onert_cli.rewrite.quantizing.observing import Observed, range_of
+from onert_cli.rewrite.quantizing.masks import range_of, score_tensors, with_modest_mask
+from onert_cli.rewrite.quantizing.observing import Observed
 from onert_cli.rewrite.quantizing.schemes import (
     FLOAT,
     Scheme,
@@ -112,6 +113,7 @@ class _Converter:
     ) -> None:
         self.graph, self.sources, self.scheme, self.io_type, self.means = graph, sources, scheme, io_type, means
         self.kind = scheme.activations if scheme.needs_ranges else "int8"
+        self.scores = score_tensors(graph)
 
     def run(self, grids: Mapping[int, Quantization]) -> GraphDraft:
         self.grids, self.draft = grids, GraphDraft(replace(self.graph, operations=()))
@@ -204,7 +206,7 @@ class _Converter:
             return self._inner(index)
         if operation.opcode == "BATCH_MATMUL":
             return _Form(self.kind, weights.weight_grid(operand, self.kind, None))
-        own = covering(range_of(operand.values()), self.kind)
+        own = covering(range_of(operand.values(), index in self.scores), self.kind)
         if operation.opcode in ("ADD", "SUB"):
             own = replace(own, scale=np.maximum(own.scale, self.grids[operation.outputs[0]].scale * _LEAST_TERM))
         return _Form(self.kind, own)
@@ -217,6 +219,7 @@ class _Converter:
         w, *bias = (self.graph.operands[index] for index in indices.values())
         if self.scheme.needs_ranges:
             x = operation.inputs[2 * (operation.opcode == "TRANSPOSE_CONV")] or 0
+            bias = [with_modest_mask(each, operation.outputs[0] in self.scores) for each in bias]
             encoded = weights.for_integers(operation, self.scheme, w, bias, self.grids[x], self.means.get(x))
         else:
             encoded = weights.for_floats(operation, w)

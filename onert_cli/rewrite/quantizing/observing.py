@@ -21,12 +21,11 @@ from onert_cli.network.network import Network
 from onert_cli.network.preprocessing import RAW
 from onert_cli.network.problem import Problem
 from onert_cli.rewrite.grids import Interval
+from onert_cli.rewrite.quantizing.masks import range_of, score_tensors
 
 _MOST_SAMPLES, _LEAST_SAMPLES = 500, 64
 # Of all the tensors together: in the whole survey, and in memory at once.
 _MOST_VALUES, _MOST_VALUES_AT_ONCE = 1 << 30, 1 << 23
-# A score below this is masked out of a softmax, which needs no more of it than to lie well below the others.
-_MASKED, _MASK_MARGIN = -1e4, 24.0
 # Machines whose last bits differ must choose the same range.
 _KEPT_BITS = 7
 # A value's sign, exponent and four more bits are its bin.
@@ -58,7 +57,8 @@ def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset:
     machine = replace(
         machine, batch_size=network.per_run * int(np.clip(_MOST_VALUES_AT_ONCE // size, 1, _MOST_SAMPLES))
     )
-    ranges = {stored[at]: range_of(network.graph.operands[at].values()) for at in stored.keys() - set(watched)}
+    scores, unvarying = score_tensors(model.main), stored.keys() - set(watched)
+    ranges = {stored[at]: range_of(network.graph.operands[at].values(), stored[at] in scores) for at in unvarying}
     counts = {index: np.zeros(_BINS, np.int64) for index in _hidden(network.graph).intersection(watched)}
     read = {index for each in network.graph.operations if each.layer.parameter_inputs for index in each.inputs.values()}
     sums, calls = dict.fromkeys(read.intersection(watched), np.zeros(1)), Counter[int]()
@@ -69,7 +69,8 @@ def observe_ranges(file: ModelFile, problem: Problem, machine: Machine, dataset:
             if np.isnan(rows).any() or (rows == np.inf).any():
                 name = model.main.operands[stored[index]].name
                 raise DivergedError(f"'{name}' has NaN or infinity on this data, so it has no range to quantize.")
-            ranges[stored[index]] = range_of(rows).hull(ranges.get(stored[index], Interval(0, 0)))
+            seen = range_of(rows, stored[index] in scores)
+            ranges[stored[index]] = seen.hull(ranges.get(stored[index], Interval(0, 0)))
             if index in counts:
                 counts[index] += np.bincount(rows.view(np.uint32).ravel() >> _DROPPED_BITS, minlength=_BINS)
             if index in sums:
@@ -106,16 +107,6 @@ def _least_error(counts: Array, ends: Interval, steps: int) -> Interval:
     errors = counts.sum() * np.square((highs.T - lows) / steps) / 12 + below[:, None] + above
     low, high = np.unravel_index(errors.argmin(), errors.shape)
     return Interval(lows.item(low), highs.item(high))
-
-
-def range_of(values: Array) -> Interval:
-    """With zero. Infinities saturate."""
-    low, high = float(values.min(initial=0)), float(values.max(initial=0))
-    if high == math.inf:
-        high = float(values.max(initial=0, where=values < math.inf))
-    if low < _MASKED and low < -100 * max(1, high):
-        low = float(values.min(initial=0, where=values >= _MASKED)) - _MASK_MARGIN
-    return Interval(low, high)
 
 
 def holds_bytes(feed: Feed) -> bool:
